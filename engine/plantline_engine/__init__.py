@@ -1,0 +1,1 @@
+"""The pipeline engine, and the client that talks to it."""

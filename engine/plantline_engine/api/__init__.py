@@ -1,0 +1,1 @@
+"""The engine's process: its routes, who may call them, and how it is put together."""

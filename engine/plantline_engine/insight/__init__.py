@@ -1,0 +1,1 @@
+"""What the engine's state means to an operator."""

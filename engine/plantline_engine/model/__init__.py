@@ -1,0 +1,1 @@
+"""Definitions, records and their rules. No I/O."""

@@ -1,0 +1,1 @@
+"""Intake, queue, executor, delivery and controls. It knows no protocol by name."""

@@ -1,0 +1,1 @@
+"""The workspace's database. All SQL lives here."""
