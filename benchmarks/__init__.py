@@ -1,0 +1,1 @@
+"""Benchmarks of Plantline, run by `python -m benchmarks`."""

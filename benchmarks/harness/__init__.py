@@ -1,0 +1,1 @@
+"""What the benchmarks share: servers, the engines under test and the report."""
