@@ -1,0 +1,128 @@
+"""Assembles one Python function.
+
+Its source holds only names made here. Field names, texts and numbers reach it as values in a
+closure, so nothing that a user wrote is ever read as Python. It follows that expressions of one
+shape have the same source, and share the work of compiling it.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from enum import Enum, auto
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+from .errors import ExpressionError
+from .limits import Budget
+from .scope import Evaluator
+from .values import ABSENT, EXACT, NUMBERS, UNDEFINED, plain, truthy
+
+_NAMESPACE: dict[str, Any] = {
+    "__builtins__": {},
+    **{known.__name__: known for known in (type, dict, str, int, Exception)},
+    **{known.__name__: known for known in (Budget, ExpressionError, plain, truthy)},
+    "ABSENT": ABSENT,
+    "NUMBERS": NUMBERS,
+    "UNDEFINED": UNDEFINED,
+    "PLAIN": frozenset({str, int, bool, dict, list, type(None)}),
+}
+EXACT_RANGE = f"{-float(EXACT)} < {{}} < {float(EXACT)}"
+
+_FUNCTION = """\
+def bind({constants}):
+ def evaluate(scope):
+  try:
+   {prologue}
+{body}
+   return {result}
+  except ExpressionError:
+   raise
+  except Exception as error:
+   raise ExpressionError(f"the expression cannot be evaluated: {{error!r}}") from error
+ return evaluate
+"""
+
+
+class Kind(Enum):
+    """What is known of a value before it is computed."""
+
+    NUMBER = auto()
+    BOOLEAN = auto()
+    TEXT = auto()
+    DATA = auto()  # plain JSON throughout, or missing
+    ANY = auto()  # may also be a date, or hold dates and missing values
+
+    def __or__(self, other: "Kind") -> "Kind":
+        if self is other:
+            return self
+        return Kind.ANY if Kind.ANY in (self, other) else Kind.DATA
+
+
+class Slot(NamedTuple):
+    """A variable of the generated function."""
+
+    name: str
+    kind: Kind
+
+    def __str__(self) -> str:
+        return self.name
+
+
+_KINDS = {int: Kind.NUMBER, float: Kind.NUMBER, bool: Kind.BOOLEAN, str: Kind.TEXT}
+
+
+class Program:
+    def __init__(self) -> None:
+        self._constants: list[Any] = []
+        self._lines: list[str] = []
+        self._margin = "   "
+        self._variables = 0
+        self._has_budget = False
+
+    def constant(self, value: Any) -> Slot:
+        self._constants.append(value)
+        return Slot(f"k{len(self._constants) - 1}", _KINDS.get(type(value), Kind.DATA))
+
+    def helper(self, function: Callable[..., Any], *leading: Any) -> Slot:
+        """A function for the code to call, with its first arguments given now."""
+        return self.constant(partial(function, *leading))
+
+    def variable(self) -> str:
+        self._variables += 1
+        return f"v{self._variables}"
+
+    def assign(self, code: str, kind: Kind, name: str = "") -> Slot:
+        name = name or self.variable()
+        self.emit(f"{name} = {code}")
+        return Slot(name, kind)
+
+    def emit(self, line: str) -> None:
+        self._lines.append(self._margin + line)
+
+    @contextmanager
+    def block(self, header: str) -> Iterator[None]:
+        self.emit(f"{header}:")
+        self._margin += " "
+        yield
+        self._margin = self._margin[:-1]
+
+    def charge(self, built: Slot | None = None) -> None:
+        """Counts the time so far, and a value just built, against the evaluation's budget."""
+        self._has_budget = True
+        self.emit(f"budget.spend({built})" if built else "budget.tick()")
+
+    def finish(self, result: Slot | str) -> Evaluator:
+        source = _FUNCTION.format(
+            constants=", ".join(f"k{number}" for number in range(len(self._constants))),
+            prologue="budget = Budget()" if self._has_budget else "",
+            body="\n".join(self._lines),
+            result=result,
+        )
+        return _binder(source)(*self._constants)
+
+
+@lru_cache(maxsize=2048)
+def _binder(source: str) -> Callable[..., Evaluator]:
+    defined: dict[str, Any] = {}
+    exec(compile(source, "<expression>", "exec"), _NAMESPACE, defined)
+    bind: Callable[..., Evaluator] = defined["bind"]
+    return bind
