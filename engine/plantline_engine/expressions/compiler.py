@@ -64,10 +64,14 @@ def _translate(program: Program, value: Any, path: Path) -> Slot | None:
     if isinstance(value, str):
         return _translate_text(program, value, path, keep_type=True)
     if not isinstance(value, (dict, list)):
-        if isinstance(value, float) and not isfinite(value):
-            with _located("", path):
-                raise ExpressionSyntaxError(f"{value} is not a finite number")
-        return None
+        if (
+            value is None
+            or isinstance(value, int)
+            or (isinstance(value, float) and isfinite(value))
+        ):
+            return None
+        with _located("", path):
+            raise ExpressionSyntaxError(f"{value} is not a value that JSON can hold")
     if len(path) == MAX_DEPTH:
         with _located("", path):
             raise ExpressionSyntaxError(f"the value is {TOO_DEEP}")

@@ -119,10 +119,11 @@ def _load() -> tuple[lark.Lark, dict[str, str]]:
 
 
 def _explain(token: Token, previous: Token | None, expected: set[str]) -> str:
-    if previous and previous.kind in (".", "?."):
-        if previous.kind == "?." and token.kind == "(":
-            return "?.( ) is not supported; write value?.method( )"
-        return f"a field name must follow {previous.kind}; for others write [0] or ['a name']"
+    after = previous.kind if previous else ""
+    if after == "?." and token.kind == "(":
+        return "?.( ) is not supported; write value?.method( )"
+    if after in (".", "?.") or (token.kind == "NUMBER" and token.text.startswith(".")):
+        return 'a name must follow the dot; write other keys as [0] or ["a key"]'
     if previous is None and token.kind == "END":
         return "the expression is empty"
     for culprit in (token, previous):

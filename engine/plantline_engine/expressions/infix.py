@@ -4,7 +4,8 @@ from contextlib import AbstractContextManager
 
 from . import operators
 from .operators import Site
-from .program import EXACT_RANGE, Kind, Program, Slot
+from .program import Kind, Program, Slot
+from .values import EXACT
 
 _GENERAL = {
     **dict.fromkeys(operators.ARITHMETIC, (operators.calculate, Kind.NUMBER)),
@@ -13,6 +14,22 @@ _GENERAL = {
     **dict.fromkeys(operators.ORDER, (operators.compare, Kind.BOOLEAN)),
     "+": (operators.add, Kind.NUMBER),
     "in": (operators.has_field, Kind.BOOLEAN),
+}
+
+# Where Python's operator gives our result: what each side must be, what else must hold, the result.
+_NUMBER = "type({0}) in NUMBERS"
+_FINITE = _NUMBER + " and {0} - {0} == 0"
+_INT = "type({0}) is int"
+_EXACT = f"-{EXACT}.0 < (n := {{plain}}) < {EXACT}.0"
+_WHOLE = "(n if type(n) is int or n % 1 else int(n))"
+_SHORTCUTS = {
+    **dict.fromkeys("+-*", (_NUMBER, _EXACT, _WHOLE)),
+    # The bounds keep out zero and infinity in one comparison.
+    "/": (_NUMBER, "0 < {b} < 1e308 and " + _EXACT, _WHOLE),
+    "%": (_INT, "{a} >= 0 and {b} > 0", "{plain}"),
+    ">>": (_INT, "0 <= {a} < 2**31 and {b} >= 0", "{plain}"),
+    **dict.fromkeys(operators.BITWISE, (_INT, "0 <= (n := {plain}) < 2**31", "n")),
+    **dict.fromkeys(operators.ORDER, (_FINITE, "", "{plain}")),
 }
 
 
@@ -64,17 +81,15 @@ class Infix:
         if symbol == "+" and Kind.NUMBER not in kinds:
             kind = Kind.DATA
         code = f"{program.helper(general, site)}({left}, {right})"
-        unknown = [side for side in (left, right) if side.kind is not Kind.NUMBER]
-        guards = [f"type({side}) in NUMBERS" for side in unknown]
-        if symbol in operators.ORDER:
-            guards += [f"{side} - {side} == 0" for side in unknown]  # neither NaN nor infinite
-            code = f"{left} {symbol} {right} if {' and '.join(guards) or True} else {code}"
-        elif symbol in ("+", "-", "*", "/"):
-            guards += [right.name] * (symbol == "/")
-            guards.append(EXACT_RANGE.format(f"(n := {left} {symbol} {right})"))
-            code = (
-                f"(n if type(n) is int or n % 1 else int(n)) if {' and '.join(guards)} else {code}"
-            )
+        if symbol in _SHORTCUTS:
+            guard, condition, result = _SHORTCUTS[symbol]
+            # A side known to be a number is finite, but may be a float.
+            sides = [
+                side for side in (left, right) if side.kind is not Kind.NUMBER or guard == _INT
+            ]
+            tests = [*map(guard.format, sides), condition]
+            shortcut = f"{result} if {' and '.join(filter(None, tests)) or True} else "
+            code = shortcut.format(a=left, b=right, plain=f"{left} {symbol} {right}") + code
         return program.assign(code, kind, name)
 
     def _equality(self, symbol: str, left: Slot, right: Slot) -> str:

@@ -12,7 +12,6 @@ from .errors import ExpressionError
 from .limits import check_size
 from .values import (
     ABSENT,
-    EXACT,
     NUMBERS,
     Missing,
     Number,
@@ -55,7 +54,7 @@ def remainder(left: Number, right: Number) -> Number:
 def power(base: Number, exponent: Number) -> Number:
     # As floats first: that overflows at once, where integers would grow without end.
     estimate = math.pow(base, exponent)
-    if isinstance(base, int) and isinstance(exponent, int) and abs(estimate) >= EXACT:
+    if isinstance(base, int) and isinstance(exponent, int) and exponent >= 0:
         exact: int = base**exponent
         return exact
     return estimate

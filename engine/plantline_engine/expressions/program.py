@@ -1,7 +1,7 @@
 """Assembles one Python function.
 
-Its source holds only names made here. Field names, texts and numbers reach it as values in a
-closure, so nothing that a user wrote is ever read as Python. It follows that expressions of one
+Its source holds only names made here. Field names, texts and numbers reach it as values of its
+globals, so nothing that a user wrote is ever read as Python. It follows that expressions of one
 shape have the same source, and share the work of compiling it.
 """
 
@@ -9,15 +9,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import Enum, auto
 from functools import lru_cache, partial
+from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 from .errors import ExpressionError
 from .limits import Budget
 from .scope import Evaluator
-from .values import ABSENT, EXACT, NUMBERS, UNDEFINED, plain, truthy
+from .values import ABSENT, NUMBERS, UNDEFINED, plain, truthy
 
-_NAMESPACE: dict[str, Any] = {
-    "__builtins__": {},
+_BUILTINS: dict[str, Any] = {
     **{known.__name__: known for known in (type, dict, str, int, Exception)},
     **{known.__name__: known for known in (Budget, ExpressionError, plain, truthy)},
     "ABSENT": ABSENT,
@@ -25,20 +25,17 @@ _NAMESPACE: dict[str, Any] = {
     "UNDEFINED": UNDEFINED,
     "PLAIN": frozenset({str, int, bool, dict, list, type(None)}),
 }
-EXACT_RANGE = f"{-float(EXACT)} < {{}} < {float(EXACT)}"
 
 _FUNCTION = """\
-def bind({constants}):
- def evaluate(scope):
-  try:
-   {prologue}
+def evaluate(scope):
+ try:
+  {prologue}
 {body}
-   return {result}
-  except ExpressionError:
-   raise
-  except Exception as error:
-   raise ExpressionError(f"the expression cannot be evaluated: {{error!r}}") from error
- return evaluate
+  return {result}
+ except ExpressionError:
+  raise
+ except Exception as error:
+  raise ExpressionError(f"the expression cannot be evaluated: {{error!r}}") from error
 """
 
 
@@ -72,15 +69,16 @@ _KINDS = {int: Kind.NUMBER, float: Kind.NUMBER, bool: Kind.BOOLEAN, str: Kind.TE
 
 class Program:
     def __init__(self) -> None:
-        self._constants: list[Any] = []
+        self._constants: dict[str, Any] = {"__builtins__": _BUILTINS}
         self._lines: list[str] = []
-        self._margin = "   "
+        self._margin = "  "
         self._variables = 0
         self._has_budget = False
 
     def constant(self, value: Any) -> Slot:
-        self._constants.append(value)
-        return Slot(f"k{len(self._constants) - 1}", _KINDS.get(type(value), Kind.DATA))
+        name = f"k{len(self._constants)}"
+        self._constants[name] = value
+        return Slot(name, _KINDS.get(type(value), Kind.DATA))
 
     def helper(self, function: Callable[..., Any], *leading: Any) -> Slot:
         """A function for the code to call, with its first arguments given now."""
@@ -112,17 +110,15 @@ class Program:
 
     def finish(self, result: Slot | str) -> Evaluator:
         source = _FUNCTION.format(
-            constants=", ".join(f"k{number}" for number in range(len(self._constants))),
             prologue="budget = Budget()" if self._has_budget else "",
             body="\n".join(self._lines),
             result=result,
         )
-        return _binder(source)(*self._constants)
+        # A copy, because Python tunes a code object to the globals that it runs with.
+        return FunctionType(_compile(source).replace(), self._constants)
 
 
 @lru_cache(maxsize=2048)
-def _binder(source: str) -> Callable[..., Evaluator]:
-    defined: dict[str, Any] = {}
-    exec(compile(source, "<expression>", "exec"), _NAMESPACE, defined)
-    bind: Callable[..., Evaluator] = defined["bind"]
-    return bind
+def _compile(source: str) -> CodeType:
+    module = compile(source, "<expression>", "exec")
+    return next(constant for constant in module.co_consts if isinstance(constant, CodeType))

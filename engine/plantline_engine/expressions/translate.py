@@ -4,8 +4,11 @@ Each step stores its value in a variable. Chains (`a + b + c`, `a.b().c`) are wa
 their length costs no stack here, and none in Python's own compiler.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import reduce
+from operator import or_
 
 from . import access, library, operators, syntax
 from .errors import ExpressionSyntaxError, shorten, suggest
@@ -14,7 +17,7 @@ from .limits import MAX_DEPTH, TOO_DEEP
 from .program import Kind, Program, Slot
 from .scope import VARIABLES
 from .syntax import Node
-from .values import Date, Missing, Number
+from .values import Missing, Number
 
 _RESULT_KINDS = {int: Kind.NUMBER, Number: Kind.NUMBER, bool: Kind.BOOLEAN, str: Kind.TEXT}
 _FEW_PARTS = 8
@@ -34,10 +37,10 @@ class Translator:
         node = _ungroup(node)
         if isinstance(node, (syntax.Array, syntax.Object)):
             with self._deeper(node):
-                return self._container(node, self.result, Kind.DATA)
+                return self._container(node, final=True)
         return self._plain(self.value(node))
 
-    def text(self, node: Node, escape: Callable[[str], str] | None = None) -> Slot:
+    def _text(self, node: Node, escape: Callable[[str], str] | None = None) -> Slot:
         program = self._program
         text = self._infix.text(self.value(node), self._quote(node))
         return program.assign(f"{program.helper(escape)}({text})", Kind.TEXT) if escape else text
@@ -45,7 +48,7 @@ class Translator:
     def template(self, parts: list[str | Node], escape: Callable[[str], str] | None = None) -> Slot:
         program = self._program
         texts = [
-            program.constant(part) if isinstance(part, str) else self.text(part, escape)
+            program.constant(part) if isinstance(part, str) else self._text(part, escape)
             for part in parts
         ]
         if len(texts) <= _FEW_PARTS and not self._in_callback:
@@ -75,7 +78,7 @@ class Translator:
                 case syntax.Template():
                     return self.template(node.parts)
                 case syntax.Array() | syntax.Object():
-                    return self._container(node, self.value, Kind.ANY)
+                    return self._container(node, final=False)
                 case syntax.Arrow():
                     problem = "an arrow function belongs in a call such as .map( ) or .filter( )"
                 case _:
@@ -116,9 +119,7 @@ class Translator:
         elif name.startswith("$"):
             advice = suggest(name, VARIABLES) or f"; there are {', '.join(VARIABLES)}"
             problem = f"unknown variable {shorten(name)}{advice}"
-        elif self._source[node.start - 2 : node.start].rstrip("-").isalnum() and (
-            self._source[node.start - 1] == "-"
-        ):
+        elif re.fullmatch(r"\w-", self._source[: node.start][-2:]):
             problem = f'unknown name {shorten(name)}; write a field with a hyphen as ["a-b"]'
         else:
             problem = library.explain_name(name, [*self._parameters, *VARIABLES])
@@ -153,34 +154,33 @@ class Translator:
                     self._built(left)
         return left
 
-    def _container(
-        self, node: syntax.Array | syntax.Object, element: Callable[[Node], Slot], kind: Kind
-    ) -> Slot:
+    def _container(self, node: syntax.Array | syntax.Object, *, final: bool) -> Slot:
+        element = self.result if final else self.value
         if isinstance(node, syntax.Array):
             items = [
-                f"*{self._spread(item, element, access.items_of)}"
+                f"*{self._spread(item, access.items_of, final=final)}"
                 if isinstance(item, syntax.Spread)
                 else element(item).name
                 for item in node.items
             ]
-            return self._built(self._program.assign(f"[{', '.join(items)}]", kind))
-        entries = [
-            f"**{self._spread(entry, element, access.fields_of)}"
-            if isinstance(entry, syntax.Spread)
-            else f"{self.text(entry[0])}: {element(entry[1])}"
-            for entry in node.entries
-        ]
-        return self._built(self._program.assign(f"{{{', '.join(entries)}}}", kind))
+            code = f"[{', '.join(items)}]"
+        else:
+            entries = [
+                f"**{self._spread(entry, access.fields_of, final=final)}"
+                if isinstance(entry, syntax.Spread)
+                else f"{self._text(entry[0])}: {element(entry[1])}"
+                for entry in node.entries
+            ]
+            code = f"{{{', '.join(entries)}}}"
+        return self._built(self._program.assign(code, Kind.DATA if final else Kind.ANY))
 
-    def _spread(
-        self, node: syntax.Spread, element: Callable[[Node], Slot], opened: Callable[..., object]
-    ) -> Slot:
+    def _spread(self, node: syntax.Spread, opened: Callable[..., object], *, final: bool) -> Slot:
         program = self._program
         value = self.value(node.value)
         contents = f"{program.helper(opened, self._quote(node.value))}({value})"
         slot = program.assign(contents, value.kind | Kind.DATA)
         program.charge(slot)
-        return self._plain(slot) if element == self.result else slot
+        return self._plain(slot) if final else slot
 
     def _access(self, last: syntax.Member | syntax.Call) -> Slot:
         """A chain of fields and calls. After a `?.` that met nothing, the rest is skipped."""
@@ -276,11 +276,11 @@ class Translator:
                 raise ExpressionSyntaxError(problems[0], call.target.end)
         words, codes = ([receiver[0]], [receiver[1].name]) if receiver else ([], [])
         for argument in arguments:
-            words.append(self._quote(argument))
+            words.append(self._quote(argument) or "an item")
             if function.takes_callback(len(codes)):
                 codes.append(self._callback(argument, function.name))
             elif isinstance(argument, syntax.Spread):
-                codes.append(f"*{self._spread(argument, self.value, access.items_of)}")
+                codes.append(f"*{self._spread(argument, access.items_of, final=False)}")
             else:
                 codes.append(self.value(argument).name)
         site = library.CallSite(self._quote(call), words)
@@ -288,15 +288,20 @@ class Translator:
             invoke = program.helper(library.call_method, site, function.name)
         else:
             invoke = program.helper(library.call, site, function)
-        kind, *others = {_RESULT_KINDS.get(each.result, Kind.ANY) for each in overloads}
-        result = program.assign(f"{invoke}({', '.join(codes)})", Kind.ANY if others else kind, name)
-        if result.kind not in (Kind.NUMBER, Kind.BOOLEAN) and function.result is not Date:
+        kinds = [
+            receiver[1].kind | Kind.DATA
+            if receiver and overload.selects
+            else _RESULT_KINDS.get(overload.result, Kind.ANY)
+            for overload in overloads
+        ]
+        result = program.assign(f"{invoke}({', '.join(codes)})", reduce(or_, kinds), name)
+        if result.kind not in (Kind.NUMBER, Kind.BOOLEAN):
             program.charge(result)
         return result
 
     def _callback(self, node: Node, method: str) -> str:
         node = _ungroup(node)
-        if self._library_name(node):
+        if self._library_name(node) and method not in ("reduce", "sort", "toSorted"):
             # `.map(Number)` stands for `.map(item => Number(item))`.
             item = syntax.Name(node.start, node.start, "item")
             node = syntax.Arrow(

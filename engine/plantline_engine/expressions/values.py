@@ -1,13 +1,16 @@
 """The values of the language: plain JSON, plus a missing field and a date while it runs."""
 
 import re
-import sys
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from json.encoder import encode_basestring
 from math import isfinite
+from sys import float_info
 from typing import Any
 
-from .errors import ExpressionError, UnplacedError, shorten
+import msgspec
+
+from .errors import UnplacedError, shorten
 from .limits import MAX_DEPTH, TOO_DEEP, check_size
 
 Number = int | float
@@ -15,6 +18,7 @@ Number = int | float
 # Tested with `type(x) in NUMBERS`, because to isinstance a boolean is an int.
 NUMBERS = frozenset({int, float})
 EXACT = 2**53  # from here on, floats skip whole numbers
+LARGEST = float_info.max
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MILLISECOND = timedelta(milliseconds=1)
 
@@ -98,13 +102,11 @@ def state(name: str, value: Any) -> str:
 
 def as_number(value: Any) -> Number | None:
     """The finite number that a value is or spells, if any."""
+    if type(value) in NUMBERS:
+        return whole(value) if -LARGEST <= value <= LARGEST else None
     if isinstance(value, str):
-        value = _read_number(value.strip())
-    elif type(value) is Date:
-        return value.time
-    if type(value) in NUMBERS and abs(value) <= sys.float_info.max:
-        return whole(value)
-    return None
+        return as_number(_read_number(value.strip()))
+    return value.time if type(value) is Date else None
 
 
 def _read_number(text: str) -> Number | None:
@@ -118,7 +120,7 @@ def _read_number(text: str) -> Number | None:
 
 def whole(number: Number) -> Number:
     """68 for 68.0. A float too large to be exact stays one, or it would gain invented digits."""
-    if isinstance(number, float) and number.is_integer() and abs(number) <= EXACT:
+    if type(number) is float and number.is_integer() and abs(number) <= EXACT:
         return int(number)
     return number
 
@@ -160,65 +162,62 @@ def to_text(value: Any) -> str:
     return to_json(value)
 
 
-def to_json(value: Any, indent: str = "") -> str:
-    return _write(plain(value), indent, "\n" if indent else "")
+def to_json(value: Any, indent: int = 0) -> str:
+    encoded = msgspec.json.encode(_Cleaner(_as_printed, indent).clean(value, 0))
+    return (msgspec.json.format(encoded, indent=indent) if indent else encoded).decode()
 
 
-def _write(value: Any, indent: str, margin: str) -> str:
-    if type(value) in NUMBERS:
-        return number_text(value)
-    if isinstance(value, str):
-        return quote(value)
-    inner = margin + indent
-    if isinstance(value, list):
-        brackets, parts = "[]", [_write(item, indent, inner) for item in value]
-    elif isinstance(value, dict):
-        colon = ": " if indent else ":"
-        brackets = "{}"
-        parts = [quote(key) + colon + _write(item, indent, inner) for key, item in value.items()]
-    else:
-        return "null" if value is None else "true" if value else "false"
-    if not parts:
-        return brackets
-    return brackets[0] + inner + f",{inner}".join(parts) + margin + brackets[1]
+def _as_printed(number: float) -> msgspec.Raw:
+    return msgspec.Raw(number_text(number))
 
 
 def plain(value: Any) -> Any:
     """The value as strict JSON within the limits: missing becomes null, and a date its text."""
     if type(value) is float and isfinite(value):
         return value
-    return _clean(value, 0, {})[0]
+    return _Cleaner(float).clean(value, 0)
 
 
-def _clean(value: Any, depth: int, seen: dict[tuple[int, int], tuple[Any, int]]) -> tuple[Any, int]:
-    """The plain value, and the least size of its JSON."""
-    if isinstance(value, str):
-        return value, len(value) + 1
-    if value is None or isinstance(value, int) or (isinstance(value, float) and isfinite(value)):
-        return value, 2
-    if not isinstance(value, (list, dict)):
-        return _stand_in(value), 2
-    if depth == MAX_DEPTH:
-        raise UnplacedError(f"the result is {TOO_DEEP}")
-    # An array that holds one array twice, which holds one twice, and so on, is small in memory
-    # and vast as JSON. Each is visited once.
-    if known := seen.get((id(value), depth)):
-        return known
-    size = 2 + (sum(map(len, value)) if isinstance(value, dict) else 0)
-    items = []
-    for item in value.values() if isinstance(value, dict) else value:
-        cleaned, item_size = _clean(item, depth + 1, seen)
-        items.append(cleaned)
-        size += item_size
-    check_size(size)
-    result = dict(zip(value, items, strict=True)) if isinstance(value, dict) else items
-    seen[id(value), depth] = result, size
-    return result, size
+class _Cleaner:
+    """One walk over a value, which also adds up the least size of its JSON."""
 
+    def __init__(self, convert_float: Callable[[float], Any], indent: int = 0) -> None:
+        self._convert_float = convert_float
+        self._indent = indent
+        self._size = 0
+        self._seen: dict[tuple[int, int], tuple[Any, int]] = {}
 
-def _stand_in(value: Any) -> str | None:
-    if type(value) is Missing:
-        return None
-    if type(value) is Date:
-        return str(value)
-    raise ExpressionError(f"{shorten(repr(value))} is not a value that JSON can hold")
+    def clean(self, value: Any, depth: int) -> Any:
+        if isinstance(value, str):
+            self._size += len(value)
+            return value
+        if value is None or isinstance(value, int):
+            return value
+        if isinstance(value, float) and isfinite(value):
+            return self._convert_float(value)
+        if isinstance(value, (list, dict)):
+            return self._container(value, depth + 1)
+        if isinstance(value, (Missing, Date)):
+            return str(value) if value else None
+        raise UnplacedError(f"{shorten(repr(value))} is not a value that JSON can hold")
+
+    def _container(self, value: list[Any] | dict[str, Any], depth: int) -> Any:
+        if depth > MAX_DEPTH:
+            raise UnplacedError(f"the result is {TOO_DEEP}")
+        # An array that holds one array twice, which holds one twice, and so on, is small in
+        # memory and vast as JSON. Each is visited once.
+        if known := self._seen.get((id(value), depth)):
+            self._size += known[1]
+            return known[0]
+        before = self._size
+        self._size += len(value) * (2 + self._indent * depth)
+        check_size(self._size)
+        result: Any
+        if isinstance(value, dict):
+            self._size += sum(map(len, value))
+            result = {key: self.clean(item, depth) for key, item in value.items()}
+        else:
+            result = [self.clean(item, depth) for item in value]
+        check_size(self._size)
+        self._seen[id(value), depth] = result, self._size - before
+        return result

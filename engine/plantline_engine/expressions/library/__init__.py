@@ -24,6 +24,7 @@ NAMESPACES = {name.partition(".")[0] for name in FUNCTIONS if "." in name}
 _NAME_ADVICE = {
     **dict.fromkeys(["NaN", "Infinity"], "every number here is finite"),
     **dict.fromkeys(["RegExp", "new RegExp"], NO_REGEX),
+    "new Set": "for distinct items write .filter((x, i, all) => all.indexOf(x) === i)",
     "None": "write null",
     "Date": "write new Date( ) or Date.now( )",
     "Math.random": "use a javascript node",

@@ -31,12 +31,12 @@ def from_(source: Any, transform: Callback | None = None) -> list[Any]:
     return [transform(item, at) for at, item in enumerate(source)] if transform else list(source)
 
 
-@method("at")
+@method("at", selects=True)
 def at(items: list[Any], position: int) -> Any:
     return items[position] if -len(items) <= position < len(items) else UNDEFINED
 
 
-@method("slice")
+@method("slice", selects=True)
 def slice_(items: list[Any], start: int = 0, end: int | None = None) -> list[Any]:
     return items[start:end]
 
@@ -81,12 +81,12 @@ def join(items: list[Any], separator: str = ",") -> str:
     return separator.join(parts)
 
 
-@method("reverse", "toReversed")
+@method("reverse", "toReversed", selects=True)
 def reverse(items: list[Any]) -> list[Any]:
     return items[::-1]
 
 
-@method("sort", "toSorted")
+@method("sort", "toSorted", selects=True)
 def sort(items: list[Any], compare: Callback | None = None) -> list[Any]:
     if compare is None:
         kinds = set(map(type, items))
@@ -132,7 +132,7 @@ def flat_map(items: list[Any], transform: Callback) -> list[Any]:
     return _splice(transform(item, at, items) for at, item in enumerate(items))
 
 
-@method("filter")
+@method("filter", selects=True)
 def filter_(items: list[Any], test: Callback) -> list[Any]:
     return [item for at, item in enumerate(items) if truthy(test(item, at, items))]
 
@@ -149,12 +149,12 @@ def find_last_index(items: list[Any], test: Callback) -> int:
     )
 
 
-@method("find")
+@method("find", selects=True)
 def find(items: list[Any], test: Callback) -> Any:
     return UNDEFINED if (found := find_index(items, test)) < 0 else items[found]
 
 
-@method("findLast")
+@method("findLast", selects=True)
 def find_last(items: list[Any], test: Callback) -> Any:
     return UNDEFINED if (found := find_last_index(items, test)) < 0 else items[found]
 

@@ -10,7 +10,17 @@ from typing import Any
 
 from ..errors import UnplacedError
 from ..operators import power
-from ..values import DECIMAL, EXACT, NUMBERS, Number, as_number, describe, number_text, whole
+from ..values import (
+    DECIMAL,
+    EXACT,
+    LARGEST,
+    NUMBERS,
+    Number,
+    as_number,
+    describe,
+    number_text,
+    whole,
+)
 from .registry import function, method
 
 CONSTANTS = {
@@ -20,13 +30,14 @@ CONSTANTS = {
     "Math.LN10": math.log(10),
     "Math.SQRT2": math.sqrt(2),
     "Number.EPSILON": sys.float_info.epsilon,
-    "Number.MAX_VALUE": sys.float_info.max,
+    "Number.MAX_VALUE": LARGEST,
     "Number.MAX_SAFE_INTEGER": EXACT - 1,
     "Number.MIN_SAFE_INTEGER": 1 - EXACT,
 }
 
 _DIGITS = string.digits + string.ascii_lowercase
 _MOST_DIGITS = 1024  # of a finite number, in base 2
+_HALF_UP = Context(prec=_MOST_DIGITS, rounding=ROUND_HALF_UP)
 
 
 def _finite(calculate: Callable[..., Number], *arguments: Number) -> Number:
@@ -104,8 +115,7 @@ def is_integer(value: Any) -> bool:
 @method("toFixed")
 def to_fixed(value: Number, decimals: int = 0) -> str:
     _check_range("number of decimals", decimals, 0, 100)
-    context = Context(prec=_MOST_DIGITS, rounding=ROUND_HALF_UP)
-    return f"{context.quantize(Decimal(value), Decimal(f'1e-{decimals}')):f}"
+    return f"{_HALF_UP.quantize(Decimal(value), Decimal(f'1e-{decimals}')):f}"
 
 
 @method("toExponential")

@@ -7,7 +7,7 @@ import msgspec
 from ..errors import UnplacedError
 from ..limits import TOO_DEEP
 from ..operators import interpolate
-from ..values import NUMBERS, state, to_json, to_text, truthy
+from ..values import state, to_json, to_text, truthy
 from .registry import Callback, function, method
 
 
@@ -74,10 +74,8 @@ def has_own(fields: dict[str, Any], key: str) -> bool:
 
 
 @function("JSON.stringify")
-def stringify(value: Any, _replacer: None = None, indent: Any = "") -> str:
-    if type(indent) in NUMBERS:
-        indent = " " * int(min(max(indent, 0), 10))
-    return to_json(value, indent[:10] if isinstance(indent, str) else "")
+def stringify(value: Any, _replacer: None = None, indent: int = 0) -> str:
+    return to_json(value, min(max(indent, 0), 10))
 
 
 @function("JSON.parse")

@@ -5,7 +5,7 @@ from inspect import CO_VARARGS
 from typing import Any, NamedTuple, TypeVar
 
 from ..errors import ExpressionError, UnplacedError
-from ..values import NUMBERS, Date, Number, as_number, state, to_text
+from ..values import NUMBERS, Date, Number, as_number, number_text, state
 
 Callback = Callable[..., Any]
 Implementation = TypeVar("Implementation", bound=Callable[..., Any])
@@ -24,7 +24,9 @@ def _integer(value: Any) -> Any:
 
 
 def _text(value: Any) -> Any:
-    return to_text(value) if isinstance(value, str) or type(value) in NUMBERS else _UNFIT
+    if isinstance(value, str):
+        return value
+    return number_text(value) if type(value) in NUMBERS else _UNFIT
 
 
 def _only(kind: type) -> Callable[[Any], Any]:
@@ -61,11 +63,19 @@ _RECEIVERS: dict[Any, tuple[type, ...]] = {
 
 
 class Function:
-    def __init__(self, name: str, implementation: Callable[..., Any], *, is_method: bool) -> None:
+    def __init__(
+        self,
+        name: str,
+        implementation: Callable[..., Any],
+        *,
+        is_method: bool,
+        selects: bool = False,
+    ) -> None:
         *annotations, self.result = implementation.__annotations__.values()
         code = implementation.__code__
         self.name = name
         self.implementation = implementation
+        self.selects = selects
         self.parameters = [_PARAMETERS[annotation] for annotation in annotations]
         self.variadic = bool(code.co_flags & CO_VARARGS)
         self.receivers = _RECEIVERS[annotations[0]] if is_method else ()
@@ -84,7 +94,8 @@ class Function:
             count = f"at least {least}"
         else:
             count = f"{least} to {most}" if least < most else str(least or "no")
-        return f"{self.name} takes {count} argument{'s' * (most != 1)}, not {given}"
+        noun = "argument" if count in ("1", "at least 1") else "arguments"
+        return f"{self.name} takes {count} {noun}, not {given}"
 
 
 FUNCTIONS: dict[str, Function] = {}
@@ -100,12 +111,15 @@ def function(*names: str) -> Callable[[Implementation], Implementation]:
     return register
 
 
-def method(*names: str) -> Callable[[Implementation], Implementation]:
-    """Declares a method of whatever its first parameter is annotated with."""
+def method(*names: str, selects: bool = False) -> Callable[[Implementation], Implementation]:
+    """Declares a method of whatever its first parameter is annotated with.
+
+    One that `selects` gives only parts of its receiver, so its result needs no check of its own.
+    """
 
     def register(implementation: Implementation) -> Implementation:
         for name in names:
-            declared = Function(name, implementation, is_method=True)
+            declared = Function(name, implementation, is_method=True, selects=selects)
             METHODS.setdefault(name, {}).update(dict.fromkeys(declared.receivers, declared))
         return implementation
 
@@ -125,17 +139,22 @@ class CallSite(NamedTuple):
 
 
 def call_method(site: CallSite, name: str, *arguments: Any) -> Any:
-    overloads, receiver = METHODS[name], arguments[0]
-    for kind in type(receiver).__mro__:
-        if kind in overloads and (kind is not int or type(receiver) is not bool):
-            return call(site, overloads[kind], *arguments)
+    receiver = arguments[0]
+    if function := METHODS[name].get(str if isinstance(receiver, str) else type(receiver)):
+        return _call(site, function, arguments)
     raise ExpressionError(f"{state(site.argument(0), receiver)}, so it has no method {name}")
 
 
 def call(site: CallSite, function: Function, *arguments: Any) -> Any:
-    if problem := function.miscount(len(arguments) - bool(function.receivers)):
-        raise ExpressionError(f"{site.whole}: {problem}")
+    return _call(site, function, arguments)
+
+
+def _call(site: CallSite, function: Function, arguments: tuple[Any, ...]) -> Any:
     parameters = function.parameters
+    if len(arguments) != len(parameters) and (
+        problem := function.miscount(len(arguments) - bool(function.receivers))
+    ):
+        raise ExpressionError(f"{site.whole}: {problem}")
     accepted = []
     for position, argument in enumerate(arguments):
         accept, wanted = parameters[position if position < len(parameters) else -1]

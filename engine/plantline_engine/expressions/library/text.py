@@ -101,7 +101,7 @@ def last_index_of(text: str, part: str) -> int:
     return -1 if from_end < 0 else len(text) - len(part) - from_end
 
 
-@method("at")
+@method("at", selects=True)
 def at(text: str, position: int) -> str | Missing:
     return text[position] if -len(text) <= position < len(text) else UNDEFINED
 
