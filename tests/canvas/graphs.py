@@ -1,11 +1,12 @@
 """Graphs for the canvas tests: written in shorthand, or drawn at random."""
 
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 
 from plantline_tui.canvas import Edge, Graph, Node
 
-seeded = settings(derandomize=True, max_examples=80, deadline=None, database=None)
+# A graph comes from one random seed, which cannot shrink.
+seeded = settings(derandomize=True, max_examples=80, deadline=None, phases=[Phase.generate])
 
 
 def graph(edges: str, *nodes: Node) -> Graph:

@@ -62,10 +62,12 @@ def _box_cells(grid, name, y):
 
 
 def _follow(grid, owners, start):
-    walkers = [(start, RIGHT, "")]
+    walkers, seen = [(start, RIGHT, "")], set()
     while walkers:
         (x, y), heading, text = walkers.pop()
         here = grid[x, y]
+        assert (x, y, heading, text[:9]) not in seen, "a wire runs in a circle"
+        seen.add((x, y, heading, text[:9]))
         if here in "▶>" and heading == LEFT:
             continue
         if here in "▶>" and (x + 1, y) in owners:

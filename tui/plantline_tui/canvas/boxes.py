@@ -91,7 +91,7 @@ def _paint_framed(sheet: Sheet, box: Box, look: _Look) -> None:
         _paint_type(sheet, x + 2, y + 1 + len(box.lines), width - 4, box.node.type, look)
     else:
         title, *text = box.lines
-        heading = len(title) + 2 + len(look.symbol)
+        heading = len(title) + 2 + 2 * len(look.symbol)
         sheet.across(y, x + 2, x + 1 + heading, " ", "")
         _paint_title(sheet, x + 2 + len(look.symbol), y, (title,), look)
         if box.kind is Kind.LOOP:

@@ -60,8 +60,8 @@ class Minimap:
             sheet.write(x, y, (glyph,), ink)
 
     def _cell(self, x: int, y: int) -> tuple[int, int]:
-        column = x * self._width // max(self._layout.width, 1)
-        row = y * self._height // max(self._layout.height, 1)
+        column = x * self._width // self._layout.width
+        row = y * self._height // self._layout.height
         return (
             self.area.x + 2 + min(max(column, 0), self._width - 1),
             self.area.y + 1 + min(max(row, 0), self._height - 1),

@@ -16,7 +16,8 @@ def move(
 ) -> Selection:
     """Follow an edge left or right, or go to the neighbour above or below. At an end, stay.
 
-    Of several edges, the one back to `came_from` is taken, or else the straightest.
+    Of several edges, the one back to `came_from` is taken; else the shortest, so that no column
+    is skipped; else the straightest.
     """
     if not isinstance(selection, str):
         return _from_edge(layout, selection, direction)
@@ -27,7 +28,7 @@ def move(
     if came_from in choices:
         return came_from
     if choices:
-        return min(choices, key=lambda name: abs(_level(layout.nodes[name]) - _level(box)))
+        return min(choices, key=lambda name: _remoteness(box, layout.nodes[name]))
     return _beside(layout, box, 1 if direction == "right" else -1) or selection
 
 
@@ -96,12 +97,12 @@ def _before(layout: Layout, box: Box) -> list[str]:
 
 def _above_or_below(layout: Layout, box: Box, sign: int) -> str | None:
     """The nearest in the same column, else in any; first within a loop, then outside it."""
-    x, _ = box.area.centre
+    x = box.area.x
     for outer in _outwards(layout, box):
         found = [
             (
                 other.area.x != outer.area.x,
-                gap * _CELLS_PER_ROW + abs(other.area.centre[0] - x),
+                gap * _CELLS_PER_ROW + abs(other.area.x - x),
                 name,
             )
             for name, other in layout.nodes.items()
@@ -140,6 +141,10 @@ def _outwards(layout: Layout, box: Box) -> Iterable[Box]:
 
 def _known(layout: Layout, names: Iterable[str | None]) -> list[str]:
     return [name for name in names if name is not None and name in layout.nodes]
+
+
+def _remoteness(box: Box, other: Box) -> tuple[int, int]:
+    return abs(other.area.x - box.area.x), abs(_level(other) - _level(box))
 
 
 def _level(box: Box) -> int:

@@ -89,7 +89,7 @@ def _by_successors(layout: Layout, order: Order) -> Order:
         rows[edge.source].append(wire.end_y)
     wanted = {name: fmean(rows[name] or [box.area.y]) for name, box in layout.nodes.items()}
     names = sorted(wanted, key=lambda name: (wanted[name], order[name]))
-    return {name: place for place, name in enumerate(names)}
+    return {**order, **{name: place for place, name in enumerate(names)}}
 
 
 def _siblings(graph: Graph) -> Iterator[tuple[str, str]]:

@@ -55,7 +55,7 @@ class Canvas(ScrollView, inherit_bindings=False):
     ALLOW_SELECT = False
     COMPONENT_CLASSES: ClassVar[set[str]] = {f"canvas--{ink}" for ink in _INKS}
     # Textual's scrollbars have no ASCII form, and the corner says what lies beyond the window.
-    DEFAULT_CSS = "Canvas { scrollbar-size: 0 0; }\n" + "\n".join(
+    DEFAULT_CSS = "Canvas { overflow: scroll scroll; scrollbar-size: 0 0; }\n" + "\n".join(
         f"Canvas > .canvas--{ink} {{ {style}; }}" for ink, style in _INKS.items()
     )
 
@@ -242,7 +242,8 @@ class Canvas(ScrollView, inherit_bindings=False):
         return Area(x - _MARGIN, y, *self.size)
 
     def _minimap(self) -> Minimap | None:
-        return Minimap(self._drawing, self._window) if self._has_minimap else None
+        wanted = self._has_minimap and self._drawing.nodes
+        return Minimap(self._drawing, self._window) if wanted else None
 
     def _set_selection(self, selection: Selection | None) -> None:
         if selection != self.selection:
