@@ -1,0 +1,152 @@
+"""What validation, forms and the reference need to know about a type. The SDK adds behaviour."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
+
+from pydantic import Field
+
+from plantline_engine.model.fields import Name, Settings
+from plantline_engine.model.policies import OnError, Retry, Timeout
+from plantline_engine.model.values import Json
+
+if TYPE_CHECKING:
+    from plantline_engine.model.pipeline import Pipeline
+
+Role = Literal["trigger", "step", "output", "note"]
+Effect = Literal["none", "read", "write"]
+
+OUT = ("out",)
+
+
+class Declared(Settings):
+    """A type that files can name. Its docstring is its help, and its fields are its form."""
+
+    example: ClassVar[str]
+    """YAML that a test runs. For a node: `node`, `input`, and its `result` in a sandbox."""
+    needs: ClassVar[tuple[str, str] | None] = None
+    """A module outside the core install, and the extra that brings it."""
+    tested_against: ClassVar[str] = ""
+
+
+class Resource(Declared):
+    """A document of its own, saved with versions: a pipeline, a connection, a script."""
+
+    kind: ClassVar[str]
+
+    name: Name
+    """Unique among its kind."""
+    description: str = Field(default="", max_length=500)
+    """What it is for."""
+    labels: dict[str, str] = Field(default_factory=dict)
+    """Keys and values to filter by."""
+
+
+class ConnectionSettings(Resource):
+    kind = "connection"
+    type: ClassVar[str]
+
+    functions: dict[Name, dict[str, Json]] = Field(default_factory=dict)
+    """Named node types with their parameters, for nodes to use as `function: NAME`."""
+
+    @property
+    def address(self) -> str:
+        """Where it leads, for lists and messages."""
+        return ""
+
+
+class Reference(NamedTuple):
+    """A node's use of another definition."""
+
+    field: str
+    kind: str
+    name: str
+    awaited: bool = False
+
+
+class Node(Declared):
+    type: ClassVar[str]
+    role: ClassVar[Role]
+    category: ClassVar[str]
+    connection_type: ClassVar[str | None] = None
+    parks: ClassVar[bool] = False
+    """It may hold its run for long, so the pipeline's default node timeout does not apply."""
+    min_inputs: ClassVar[int] = 0
+    top_level_only: ClassVar[bool] = False
+
+    label: str = Field(default="", max_length=100)
+    """Shown in place of the node's name."""
+    description: str = Field(default="", max_length=2000)
+    """What the node is for."""
+    enabled: bool = True
+    """A disabled trigger does not listen. Any other disabled node holds its runs."""
+    timeout: Timeout | None = None
+    """The longest that one try may take; else the pipeline's default."""
+    retry: Retry | None = None
+    """How a failure is tried again; else the pipeline's default."""
+    on_error: OnError | None = None
+    """Whether the run stops or continues after a failure; else the pipeline's default."""
+    function: Name | None = None
+    """A function of the connection, in place of the parameters."""
+
+    @property
+    def ports(self) -> tuple[str, ...]:
+        return OUT
+
+    @property
+    def exclusive(self) -> bool:
+        """Whether a run leaves by one port at most."""
+        return True
+
+    @property
+    def effect(self) -> Effect:
+        """What it does outside the engine."""
+        return "none"
+
+    @property
+    def connection_name(self) -> str | None:
+        """A type that sets `connection_type` has a `connection` field."""
+        return getattr(self, "connection", None) if self.connection_type else None
+
+    def references(self) -> Iterable[Reference]:
+        if self.connection_name:
+            yield Reference("connection", "connection", self.connection_name)
+
+    def claims(self) -> Iterable[tuple[str, str]]:
+        """Each (field, thing) that no other enabled node in the workspace may have."""
+        return ()
+
+    def faults(self, pipeline: "Pipeline") -> Iterable[tuple[str, str]]:
+        """Each (field, message) for a setting that can never work in this pipeline."""
+        return ()
+
+    def cautions(self, pipeline: "Pipeline") -> Iterable[tuple[str, str]]:
+        """Each (field, message) for a setting that works, but may surprise."""
+        return ()
+
+
+@dataclass
+class Catalogue:
+    nodes: dict[str, type[Node]] = field(default_factory=dict)
+    connections: dict[str, type[ConnectionSettings]] = field(default_factory=dict)
+    kinds: dict[str, type[Resource]] = field(default_factory=dict)
+    """The kinds of document besides pipelines, templates and connections."""
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A document that passed validation."""
+
+    text: str
+    data: dict[str, Json]
+    """As written, but with functions filled in and each scalar as its field's type."""
+    model: Resource
+    fault: str | None = None
+    """Why a saved version no longer loads. Its model is then an empty stand-in."""
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.data["kind"], self.model.name
+
+
+Definitions = Mapping[tuple[str, str], Definition]

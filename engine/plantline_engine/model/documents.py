@@ -1,0 +1,207 @@
+"""YAML (or JSON) text to plain data that remembers its lines and spellings."""
+
+import io
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from ruamel.yaml import YAML, events
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.reader import ReaderError
+
+from plantline_engine.model import limits
+from plantline_engine.model.errors import Path, Problem
+from plantline_engine.model.units import format_size
+from plantline_engine.model.values import Json
+
+_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_INTEGER = re.compile(r"[-+]?[0-9]{1,4000}")
+_PREFIXED = re.compile(r"0x[0-9a-fA-F]{1,64}|0o[0-7]{1,64}")
+_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+
+
+@dataclass
+class Document:
+    """One YAML document of a file."""
+
+    file: str
+    text: str = ""
+    data: Json = None
+    lines: dict[Path, int] = field(default_factory=dict)
+    spellings: dict[Path, str] = field(default_factory=dict)
+    """How each unquoted number or word was written, for the fields that turn out to be text."""
+
+    def line_of(self, path: Path) -> int:
+        while path and path not in self.lines:
+            path = path[:-1]
+        return self.lines.get(path, 1)
+
+
+class _Unreadable(Exception):
+    def __init__(self, line: int, message: str) -> None:
+        self.line, self.message = line, message
+
+
+def read_documents(file: str, text: str) -> tuple[list[Document], list[Problem]]:
+    if len(text.encode()) > limits.DEFINITION_BYTES:
+        return [], [too_large(file)]
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n")
+    reader = _Reader(file, text)
+    try:
+        reader.read()
+    except _Unreadable as error:
+        reader.problems.append(Problem(file, error.line, error.message))
+    except MarkedYAMLError as error:
+        reader.problems.append(_syntax_problem(file, text, error))
+    except ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        message = f"the control character U+{error.character:04X} is not allowed; save as UTF-8"
+        reader.problems.append(Problem(file, line, message))
+    return reader.documents, reader.problems
+
+
+def too_large(file: str) -> Problem:
+    limit = format_size(limits.DEFINITION_BYTES)
+    return Problem(file, 1, f"the file is over the limit of {limit}; split it")
+
+
+def with_setting(text: str, path: Path, value: Json) -> str:
+    """A document's text with one value changed and its comments kept."""
+    yaml = YAML()
+    yaml.preserve_quotes, yaml.width = True, 4096
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    root = parent = yaml.load(text)
+    for key in path[:-1]:
+        parent = parent[key]
+    if path[-1] in parent or "name" not in parent:
+        parent[path[-1]] = value
+    else:
+        parent.insert(list(parent).index("name") + 1, path[-1], value)
+    yaml.dump(root, out := io.StringIO())
+    return out.getvalue()
+
+
+def _syntax_problem(file: str, text: str, error: MarkedYAMLError) -> Problem:
+    line = error.problem_mark.line + 1 if error.problem_mark else 1
+    message = f"broken YAML: {error.problem}"
+    written = "".join(text.split("\n")[line - 1 : line])
+    if "'\\t'" in message:
+        message += "; indent with spaces, not tabs"
+    elif re.search(r"""^[^"']*(\{\{|\$\w)""", written):
+        message += "; put quotes around a value that holds an expression"
+    elif error.context and error.context_mark:
+        message += f" ({error.context} from line {error.context_mark.line + 1})"
+    return Problem(file, line, message)
+
+
+def _plain(spelling: str) -> Json:
+    """YAML 1.2's reading of an unquoted value: `no` and `22:00` are text, `0123` is 123."""
+    if spelling.lower() in _WORDS:
+        return _WORDS[spelling.lower()]
+    if _INTEGER.fullmatch(spelling):
+        return int(spelling)
+    if _PREFIXED.fullmatch(spelling):
+        return int(spelling, 0)
+    if _FLOAT.fullmatch(spelling) and math.isfinite(number := float(spelling)):
+        return number
+    return spelling
+
+
+class _Reader:
+    """Builds from the parser's events, so that a limit stops the reading where it is passed."""
+
+    def __init__(self, file: str, text: str) -> None:
+        self.file, self.text = file, text
+        self.documents: list[Document] = []
+        self.problems: list[Problem] = []
+        self._events: Iterator[events.Event] = YAML(typ="safe", pure=True).parse(text)
+        self._anchors: dict[str, tuple[Path, Json]] = {}
+        self._document = Document(file)
+
+    def read(self) -> None:
+        start = 0
+        for event in self._events:
+            if not isinstance(event, events.DocumentStartEvent):
+                continue
+            self._document = document = Document(self.file)
+            self._anchors.clear()
+            document.data = self._value(next(self._events), ())
+            end = next(self._events).end_mark.index
+            own_text = re.sub(r"(?m)^(---|\.\.\.|%YAML.*)( +|\n|\Z)", "", self.text[start:end])
+            document.text, start = own_text.strip("\n") + "\n", end
+            if document.data is not None:
+                self.documents.append(document)
+
+    def _note(self, path: Path, line: int) -> None:
+        self._document.lines.setdefault(path, line)
+        if len(path) > limits.NESTING:
+            raise _Unreadable(line, f"nested deeper than the limit of {limits.NESTING}")
+        if len(self._document.lines) > limits.DEFINITION_VALUES:
+            raise _Unreadable(line, f"over the limit of {limits.DEFINITION_VALUES:,} values")
+
+    def _value(self, event: events.Event, path: Path) -> Json:
+        assert isinstance(event, events.NodeEvent)
+        line = event.start_mark.line + 1
+        self._note(path, line)
+        if isinstance(event, events.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise _Unreadable(line, f"*{event.anchor} has no anchor; quote it if it is text")
+            return self._copy(*self._anchors[event.anchor], path, line)
+        tag = getattr(event, "tag", None)
+        if tag and not tag.endswith(":str"):
+            raise _Unreadable(line, f"'{tag}' reads as a YAML tag; put quotes around the value")
+        if isinstance(event, events.ScalarEvent):
+            value = self._text(event) if event.style or tag else _plain(event.value)
+            if value is not None and not isinstance(value, str):
+                self._document.spellings[path] = event.value
+        elif isinstance(event, events.SequenceStartEvent):
+            value = [self._value(item, (*path, n)) for n, item in enumerate(self._children())]
+        else:
+            value = self._mapping(path)
+        if event.anchor:
+            self._anchors[event.anchor] = path, value
+        return value
+
+    def _text(self, event: events.ScalarEvent) -> str:
+        try:  # JSON escapes a character past U+FFFF as a pair of surrogates
+            return str(event.value).encode("utf-16", "surrogatepass").decode("utf-16")
+        except UnicodeError:
+            raise _Unreadable(event.start_mark.line + 1, "a \\u escape is no character") from None
+
+    def _children(self) -> Iterator[events.Event]:
+        while not isinstance(event := next(self._events), events.CollectionEndEvent):
+            yield event
+
+    def _mapping(self, path: Path) -> dict[str, Json]:
+        mapping: dict[str, Json] = {}
+        merged: dict[str, Json] = {}
+        for event in self._children():
+            line = event.start_mark.line + 1
+            if not isinstance(event, events.ScalarEvent):
+                raise _Unreadable(line, 'put quotes around an expression: "{{ ... }}"')
+            key = self._text(event)
+            if key in mapping:
+                first = self._document.lines[*path, key]
+                message = f"'{key}' is repeated (first on line {first}); keep one"
+                self.problems.append(Problem(self.file, line, message, (*path, key)))
+            self._note((*path, key), line)
+            value = self._value(next(self._events), (*path, key))
+            if key == "<<" and isinstance(value, dict):
+                merged = value
+                for name in merged:
+                    if spelling := self._document.spellings.get((*path, key, name)):
+                        self._document.spellings.setdefault((*path, name), spelling)
+            else:
+                mapping[key] = value
+        return merged | mapping
+
+    def _copy(self, origin: Path, value: Json, path: Path, line: int) -> Json:
+        self._note(path, line)
+        if isinstance(value, dict):
+            return {k: self._copy((*origin, k), v, (*path, k), line) for k, v in value.items()}
+        if isinstance(value, list):
+            return [self._copy((*origin, n), v, (*path, n), line) for n, v in enumerate(value)]
+        if origin in self._document.spellings:
+            self._document.spellings[path] = self._document.spellings[origin]
+        return value

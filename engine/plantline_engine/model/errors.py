@@ -1,0 +1,79 @@
+"""What can go wrong for a caller. Each kind has its exit code and its HTTP status."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from typing import Literal
+
+from msgspec import Struct
+
+Path = tuple[str | int, ...]
+
+
+class Problem(Struct, frozen=True):
+    """A fault in a definition (an error), or a finding that does not block a save (a warning)."""
+
+    file: str
+    line: int
+    message: str
+    path: Path = ()
+    node: str | None = None
+    severity: Literal["error", "warning"] = "error"
+
+    def __str__(self) -> str:
+        warning = "warning: " if self.severity == "warning" else ""
+        return f"{self.file}:{self.line}: {warning}{self.message}"
+
+
+class PlantlineError(Exception):
+    exit_code = 1
+    http_status = 500
+
+    def __init__(self, message: str, problems: Sequence[Problem] = ()) -> None:
+        super().__init__(message)
+        self.problems = list(problems)
+
+
+class BadInput(PlantlineError):
+    exit_code = 2
+    http_status = 400
+
+
+class NotFound(BadInput):
+    http_status = 404
+
+
+class Conflict(BadInput):
+    """Someone else saved first, or the name is taken."""
+
+    http_status = 409
+
+
+class NotNow(PlantlineError):
+    """The request is sound, but the plant's state forbids it."""
+
+    http_status = 423
+
+
+class Forbidden(PlantlineError):
+    exit_code = 3
+    http_status = 403
+
+
+class NoEngine(PlantlineError):
+    exit_code = 3
+    http_status = 503
+
+
+BY_HTTP_STATUS = {
+    kind.http_status: kind for kind in (BadInput, NotFound, Conflict, NotNow, Forbidden, NoEngine)
+}
+
+
+def hint(name: object, choices: Iterable[str]) -> str:
+    """The end of an "unknown name" message: the nearest choice, or all of a short list."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    if near := get_close_matches(str(name).lower()[:100], by_lower, n=1):
+        return f"; did you mean '{by_lower[near[0]]}'?"
+    if 0 < len(by_lower) <= 20:
+        return f"; choose from {', '.join(by_lower.values())}"
+    return ""

@@ -1,0 +1,215 @@
+"""The field types of a declaration. Each checks and compiles what the user wrote.
+
+In JSON Schema each carries a `format`, which tells a form how to edit it.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any, ClassVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
+from pydantic_core import CoreSchema, PydanticCustomError, PydanticKnownError, core_schema
+
+from plantline_engine import expressions
+from plantline_engine.model import units
+from plantline_engine.model.conditions import compile_condition
+from plantline_engine.model.errors import Path
+from plantline_engine.model.values import Json
+
+
+class Settings(BaseModel):
+    """A block of settings: unknown keys are errors, and a field's docstring describes it."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True
+    )
+
+
+def fault(message: str, *path: str | int) -> PydanticCustomError:
+    """An error to raise from a validator, at `path` below the value that it was given."""
+    return PydanticCustomError("fault", "{message}", {"message": message, "path": path})
+
+
+Duration = Annotated[
+    float,
+    BeforeValidator(units.parse_duration),
+    WithJsonSchema({"type": ["string", "number"], "format": "plantline-duration"}),
+]
+"""Seconds."""
+
+Size = Annotated[
+    int,
+    BeforeValidator(units.parse_size),
+    WithJsonSchema({"type": ["string", "integer"], "format": "plantline-size"}),
+]
+"""Bytes."""
+
+
+def between(shortest: str, longest: str) -> AfterValidator:
+    """The range of a duration: `Annotated[Duration, between("1s", "24h")]`."""
+
+    def check(seconds: float) -> float:
+        if not units.parse_duration(shortest) <= seconds <= units.parse_duration(longest):
+            raise ValueError(f"must be from {shortest} to {longest}")
+        return seconds
+
+    return AfterValidator(check)
+
+
+def _printable(name: str) -> str:
+    if not name or name != name.strip() or not name.isprintable() or len(name) > 100:
+        raise ValueError("a name is 1 to 100 printable characters, with no space at either end")
+    return name
+
+
+Name = Annotated[str, AfterValidator(_printable)]
+Port = Annotated[int, Field(ge=1, le=65535)]
+
+
+def _host_name(host: str) -> str:
+    if not re.fullmatch(r"[\w.-]{1,253}|[0-9a-fA-F.]*:[0-9a-fA-F:.]*:[\w.%]*", host):
+        raise ValueError(
+            "must be a name or an address alone, like 10.0.0.5, with no scheme or port"
+        )
+    return host
+
+
+HostName = Annotated[str, AfterValidator(_host_name)]
+
+
+def switch(given: Json) -> Json:
+    """For optional settings that `true` turns on with their defaults."""
+    return ({} if given else None) if isinstance(given, bool) else given
+
+
+class Written:
+    """A field that keeps what the user wrote, beside what its constructor makes of it."""
+
+    json_schema: ClassVar[dict[str, Json]]
+
+    def __init__(self, source: Json) -> None:
+        self.source = source
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Written) and other.source == self.source
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.source!r})"
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: object) -> CoreSchema:
+        serializer = core_schema.plain_serializer_function_ser_schema(lambda field: field.source)
+        return core_schema.no_info_plain_validator_function(cls, serialization=serializer)
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, *_: object) -> dict[str, Json]:
+        return dict(cls.json_schema)
+
+
+class Compiled(Written):
+    """A field that may hold expressions. Call `evaluate` with the node's context."""
+
+    bare: ClassVar[bool] = False
+    """Whether the braces are optional."""
+
+    def __init__(self, source: Json) -> None:
+        super().__init__(source)
+        try:
+            self.evaluate: Callable[[expressions.Scope], Any] = self.compile(source)
+        except expressions.ExpressionSyntaxError as error:
+            raise fault(str(error), *error.path) from None
+
+    def compile(self, source: Json) -> expressions.Evaluator:
+        raise NotImplementedError
+
+    @property
+    def constant(self) -> bool:
+        return not any(self.expressions())
+
+    def expressions(self) -> Iterator[tuple[Path, str]]:
+        """Each text in this field that holds an expression, with its place."""
+        bare = self.bare and isinstance(self.source, str)
+        for path, leaf in leaves(self.source):
+            if isinstance(leaf, str) and (bare or expressions.has_expression(leaf)):
+                yield path, leaf
+
+
+def leaves(value: object, path: Path = ()) -> Iterator[tuple[Path, object]]:
+    """Everything inside nested settings, mappings and lists, with its place."""
+    if isinstance(value, Settings):
+        value = dict(value)
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(item, (*path, key))
+    else:
+        yield path, value
+
+
+def _text(source: Json) -> str:
+    if not isinstance(source, str):
+        raise PydanticKnownError("string_type")
+    return source
+
+
+class Value(Compiled):
+    """Any value, whose texts may hold `{{ }}`."""
+
+    json_schema: ClassVar = {"format": "plantline-value"}
+
+    def compile(self, source: Json) -> expressions.Evaluator:
+        return expressions.compile_value(source)
+
+
+class ValueMapping(Value):
+    """Names and values, whose texts may hold `{{ }}`."""
+
+    json_schema: ClassVar = {"type": "object", "format": "plantline-value"}
+
+    def compile(self, source: Json) -> expressions.Evaluator:
+        if not isinstance(source, dict):
+            raise PydanticKnownError("dict_type")
+        return super().compile(source)
+
+
+class Text(Compiled):
+    """Text that may hold `{{ }}`."""
+
+    json_schema: ClassVar = {"type": ["string", "number"], "format": "plantline-text"}
+
+    def compile(self, source: Json) -> expressions.Evaluator:
+        return expressions.compile_text(_text(source))
+
+
+class Expression(Compiled):
+    """One expression, with or without the braces."""
+
+    json_schema: ClassVar = {"type": ["string", "number"], "format": "plantline-expression"}
+    bare = True
+
+    def compile(self, source: Json) -> expressions.Evaluator:
+        return expressions.compile_expression(_text(source))
+
+
+class Test(Compiled):
+    """A yes-or-no expression, or a structured condition on the input."""
+
+    json_schema: ClassVar = {"type": ["string", "boolean", "object"], "format": "plantline-test"}
+    bare = True
+
+    def compile(self, source: Json) -> expressions.Evaluator:
+        if isinstance(source, dict):
+            return compile_condition(source, fault)
+        return expressions.compile_test(_text(source))
+
+
+class Secret(Written):
+    """Where a secret is kept. The engine fetches the value on use."""
+
+    json_schema: ClassVar = {"type": "string", "format": "plantline-secret"}
+
+    def __init__(self, source: Json) -> None:
+        super().__init__(source)
+        match = re.fullmatch(r"\$\{(env|file|secret):([^{}\0]+)\}", str(source))
+        if not match:  # the message must not repeat what may be a password
+            raise ValueError("write a secret as ${env:NAME}, ${file:PATH} or ${secret:NAME}")
+        self.store, self.name = match.groups()

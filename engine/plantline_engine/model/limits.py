@@ -1,0 +1,8 @@
+"""The stated limits. Input past one is refused."""
+
+DEFINITION_BYTES = 4 * 2**20
+DEFINITION_VALUES = 100_000  # aliases can make a small file huge
+NODES = 1000
+NESTING = 64
+PAYLOAD_BYTES = 16 * 2**20
+REASON_LENGTH = 500

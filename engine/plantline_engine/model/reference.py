@@ -1,0 +1,36 @@
+"""Describes the declared types, for forms, for editors and for the reference page."""
+
+from inspect import cleandoc
+from textwrap import dedent
+
+from plantline_engine.model.calls import TypeInfo, Types
+from plantline_engine.model.declarations import Catalogue, ConnectionSettings, Node
+from plantline_engine.model.pipeline import GRAPH_KINDS
+
+
+def describe(catalogue: Catalogue) -> Types:
+    kinds = catalogue.kinds | GRAPH_KINDS
+    return Types(
+        nodes=[_info(declared) for _, declared in sorted(catalogue.nodes.items())],
+        connections=[_info(declared) for _, declared in sorted(catalogue.connections.items())],
+        kinds={kind: declared.model_json_schema() for kind, declared in kinds.items()},
+    )
+
+
+def _info(declared: type[Node] | type[ConnectionSettings]) -> TypeInfo:
+    node = declared if issubclass(declared, Node) else None
+    common = {"delivery", *(Node if node else ConnectionSettings).model_fields}
+    schema, fields = declared.model_json_schema(), declared.model_fields
+    own = vars(declared).get("__annotations__", {})
+    inherited_last = sorted(fields, key=lambda name: name not in own)
+    return TypeInfo(
+        type=declared.type,
+        role=node.role if node else "connection",
+        category=node.category if node else "Connections",
+        help=cleandoc(declared.__doc__ or ""),
+        example=dedent(declared.example).strip() + "\n",
+        connection_type=node.connection_type if node else None,
+        tested_against=declared.tested_against,
+        schema=schema,
+        parameters=[fields[name].alias or name for name in inherited_last if name not in common],
+    )

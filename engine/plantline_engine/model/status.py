@@ -1,0 +1,194 @@
+"""What the engine reports about the plant as it is now."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct, field
+
+from plantline_engine.model.records import Notice, VisitStatus
+
+StopScope = Literal["pending", "running", "outputs", "all"]
+LinkState = Literal["idle", "connecting", "up", "down", "paused"]
+State = Literal[
+    "unknown", "pending", "initializing", "running", "throttled", "erroring", "disabled"
+]
+
+SKIP_REASONS = {
+    "busy": "body too slow for cadence",
+    "disabled": "pipeline disabled",
+    "maintenance": "workspace maintenance",
+    "safe": "dispatcher disabled",
+    "missing": "pipeline not found",
+    "missed": "engine was not running",
+    "full": "queue full",
+    "too_large": "payload too large",
+    "too_deep": "chain too deep",
+}
+
+
+class Controls(Struct):
+    """What operators have stopped. It survives a restart."""
+
+    maintenance: Notice | None = None
+    stop: Notice | None = None
+    stop_scope: StopScope | None = None
+    """`outputs` or `all`: the stops that hold until `resume`."""
+    safe: bool = False
+
+    @property
+    def outputs_stopped(self) -> bool:
+        return self.stop is not None or self.safe
+
+    @property
+    def intake_stopped(self) -> bool:
+        return self.maintenance is not None or self.stop_scope == "all" or self.safe
+
+
+class Load(Struct):
+    """What a stop would hit, or a resume release."""
+
+    queued: int = 0
+    running: int = 0
+    waiting: int = 0
+    buffered: int = 0
+    commands: int = 0
+    """Those of the buffered messages that are commands."""
+
+
+class EngineStatus(Struct):
+    workspace: str
+    pid: int
+    version: str
+    started: datetime
+    controls: Controls
+    load: Load
+    pipelines: int
+    approvals: int
+    dead_letters: int
+    runs_finished: int
+    """Since the engine started."""
+    database_bytes: int
+    wal_bytes: int
+    free_bytes: int
+    storage_fault: str | None
+
+
+class Pulse(Struct):
+    """One line of the event stream: sent on change, at most four times a second."""
+
+    status: EngineStatus
+    changed: list[str]
+    """Any of `runs`, `definitions`, `controls`, `links`, `buffers`, `approvals`, `audit`."""
+
+
+class Stopped(Struct):
+    """What a stop did."""
+
+    cancelled: Load
+    finishing: int
+    """Runs that were told to stop and are in the middle of an outside write."""
+
+
+class Health(Struct):
+    state: LinkState
+    since: datetime
+    error: str | None = None
+    """Why it is down or paused."""
+
+
+class TriggerStatus(Struct):
+    pipeline: str
+    node: str
+    type: str
+    connection: str | None
+    health: Health
+    last_data: datetime | None
+    usual_gap: float | None
+    """The longest recent silence between fires, in seconds."""
+
+
+class NodeStatus(Struct):
+    state: State
+    last: VisitStatus | None
+    completed: int
+    failed: int
+    skipped: int
+    active: int
+
+
+class Metrics(Struct):
+    """Counts over a window. They cover every run, whatever history has dropped."""
+
+    fires: int = 0
+    completed: int = 0
+    completed_with_errors: int = 0
+    failed: int = 0
+    cancelled: int = 0
+    silent: int = 0
+    unchanged: int = 0
+    average_ms: float | None = None
+    skips: dict[str, int] = field(default_factory=dict)
+    entries: dict[str, int] = field(default_factory=dict)
+    """Buffer entries handed over, delivered, refused, expired, discarded and unknown."""
+
+    @property
+    def runs(self) -> int:
+        return self.completed + self.completed_with_errors + self.failed + self.cancelled
+
+
+class PipelineStatus(Struct):
+    name: str
+    version: int
+    description: str
+    labels: dict[str, str]
+    enabled: bool
+    run_order: str
+    priority: str
+    state: State
+    why: str | None
+    """The cause of any state but running."""
+    load: Load
+    dead_letters: int
+    has_outputs: bool
+    triggers: list[TriggerStatus]
+    metrics: Metrics
+    rate: list[int]
+    """Runs finished in each of the last 30 periods of 10 seconds, oldest first."""
+
+
+class ConnectionStatus(Struct):
+    name: str
+    type: str
+    address: str
+    health: Health
+    last_data: datetime | None
+    used_by: list[str]
+
+
+class BufferStatus(Struct):
+    pipeline: str
+    node: str
+    connection: str | None
+    preset: str
+    in_order: bool
+    state: Literal["idle", "sending", "down", "held", "blocked"]
+    since: datetime | None
+    error: str | None
+    waiting: int
+    waiting_bytes: int
+    max_bytes: int
+    refused: int
+    oldest: datetime | None
+
+
+class Skip(Struct):
+    at: datetime
+    reason: str
+    count: int
+
+
+class SkipTimeline(Struct):
+    skips: list[Skip]
+    """By the second."""
+    lifetime: int
+    """Since the engine started."""

@@ -1,0 +1,150 @@
+"""What the runtime offers to a node while it works."""
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping, MutableMapping
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
+
+from plantline_engine.expressions import Scope
+from plantline_engine.model.declarations import Resource
+from plantline_engine.model.fields import Secret
+from plantline_engine.model.records import Outcome
+from plantline_engine.model.settings import EngineSettings
+from plantline_engine.model.values import Json
+
+T = TypeVar("T")
+
+State = MutableMapping[str, Json]
+"""What a node keeps between runs. Each key that is set or deleted commits with the run."""
+
+
+class Host(Protocol):
+    """The engine around a node or connection."""
+
+    @property
+    def folder(self) -> Path:
+        """The workspace; relative paths in settings start here."""
+
+    @property
+    def settings(self) -> EngineSettings: ...
+
+    def secret(self, secret: Secret) -> str:
+        """The value. Raises `Down` if it cannot be found."""
+
+    def resource(self, kind: str, name: str) -> Resource:
+        """The current version of a connection, script or other definition."""
+
+    async def shared(self, service: Callable[["Host"], AbstractAsyncContextManager[T]]) -> T:
+        """One instance of a service for the whole engine, closed when the engine stops."""
+
+
+class Decision(NamedTuple):
+    outcome: Literal["approved", "rejected", "expired"]
+    by: str | None
+    reason: str
+    at: str
+
+
+class Context(Scope, Protocol):
+    """One node's view of one run. It is also the scope of the node's expressions."""
+
+    @property
+    def host(self) -> Host: ...
+
+    @property
+    def inputs(self) -> Mapping[str, Json]:
+        """The values that arrived, by the name of the node that sent each."""
+
+    @property
+    def nodes(self) -> Mapping[str, Json]:
+        """All of `$node`."""
+
+    @property
+    def state(self) -> State:
+        """For a `stateful` step. Change it last, when nothing can fail any more."""
+
+    def show(self, key: str, value: Json) -> None:
+        """Add something to what the replay shows for this node."""
+
+    async def client(self) -> Any:
+        """The open client of the node's connection. Raises `Down` if there is none."""
+
+    async def sleep(self, seconds: float) -> None:
+        """Park the run. After a restart it waits only for what is left."""
+
+    async def ask(self, question: str, expiry: float | None) -> Decision:
+        """Park the run until a person decides."""
+
+    async def call(self, pipeline: str, value: Json, *, wait: bool) -> Outcome:
+        """Start a run of another pipeline, only once even if this run resumes."""
+
+    async def run_body(self, items: list[Json], concurrency: int) -> list[Json]:
+        """Run the node's `body` for each item. Gives their results, in the items' order."""
+
+
+class Intake(Protocol):
+    """Where a trigger hands in its fires."""
+
+    @property
+    def host(self) -> Host: ...
+
+    @property
+    def identity(self) -> str:
+        """14 hex digits that name this trigger to a broker, for as long as it exists."""
+
+    @property
+    def state(self) -> State: ...
+
+    @property
+    def busy(self) -> bool:
+        """Whether a run that this trigger started is unfinished."""
+
+    async def client(self) -> Any:
+        """The shared client of the trigger's connection. Losing it restarts `listen`."""
+
+    def listening(self) -> None:
+        """Say that fires can now arrive."""
+
+    def fire(
+        self, result: Json, metadata: Mapping[str, Json], *, series: str = "", stale: bool = False
+    ) -> int | None:
+        """Queue a run and give its key, or None if `on_change` found the `series` unchanged.
+
+        `stale` marks a message of unknown age. A trigger without a connection must expect
+        `Skipped`; one with a connection is stopped instead, so that its source keeps the rest.
+        """
+
+    def skip(self, reason: str, count: int = 1) -> None:
+        """Count fires that the trigger itself drops, under a key of `SKIP_REASONS`."""
+
+    def after_commit(self, callback: Callable[[], None]) -> None:
+        """Call back once all fires so far are on disk: the moment to acknowledge them."""
+
+    async def committed(self) -> None:
+        """Wait for the same moment."""
+
+    def run_id(self, key: int) -> str: ...
+
+    def outcome(self, key: int) -> Awaitable[Outcome]:
+        """A future of the run's `Outcome`, set once that is on disk. Ask right after `fire`."""
+
+    def watching(
+        self, pipelines: Iterable[str], callback: Callable[[Outcome, int], None]
+    ) -> AbstractContextManager[None]:
+        """Call back as each run of these ends, with its chain depth, in that run's commit."""
+
+
+class Message(Protocol):
+    """What an output is given to send."""
+
+    @property
+    def id(self) -> str:
+        """The same each time that it is sent."""
+
+    @property
+    def produced(self) -> str:
+        """When it was handed over, in RFC 3339."""
+
+    @property
+    def body(self) -> Json:
+        """What `prepare` returned."""
