@@ -1,0 +1,58 @@
+"""The outputs' buffers."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, Update, bindparam, delete, func, insert, select, update
+
+from plantline_storage.bulk import Bulk
+from plantline_storage.database import Database, Found
+from plantline_storage.paging import next_rows
+from plantline_storage.schema import entries
+
+StoredEntry = Found
+
+_c = entries.c
+
+ADD = Bulk(insert(entries))
+DELIVERED = Bulk(delete(entries).where(_c.key.in_([bindparam("key")])), last=True)
+
+
+class Output(NamedTuple):
+    """Whose buffer. With the type in it, a message never reaches a node that cannot read it."""
+
+    pipeline: str
+    node: str
+    type: str
+
+
+def _of(output: Output, state: str) -> list[ColumnElement[bool]]:
+    return [_c.state == state, *(_c[name] == value for name, value in output._asdict().items())]
+
+
+async def get(database: Database, keys: Sequence[int]) -> Sequence[StoredEntry]:
+    return await database.read(select(entries).where(_c.key.in_(keys)))
+
+
+async def in_state(
+    database: Database, output: Output, state: str, after: int, most_rows: int, most_bytes: int
+) -> Sequence[StoredEntry]:
+    return await next_rows(database, entries, _of(output, state), after, most_rows, most_bytes)
+
+
+async def undelivered(database: Database) -> Sequence[Found]:
+    """Each (pipeline, node, type, state, newest version, entries, bytes)."""
+    group = _c.pipeline, _c.node, _c.type, _c.state
+    query = select(*group, func.max(_c.version), func.count(), func.sum(_c.size))
+    return await database.read(query.where(_c.state.in_(["waiting", "refused"])).group_by(*group))
+
+
+async def open_commands(database: Database) -> Sequence[StoredEntry]:
+    query = select(entries).where(_c.state.in_(["waiting", "sending"]), _c.command)
+    return await database.read(query)
+
+
+def set_state(keys: Sequence[int], state: str, reason: str | None) -> Update:
+    statement = update(entries).where(_c.key.in_(keys)).values(state=state, reason=reason)
+    # Discarding has to free the space.
+    return statement.values(message=b"null") if state == "discarded" else statement

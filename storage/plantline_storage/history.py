@@ -1,0 +1,107 @@
+"""Finding runs: filters, sorts and keyset paging, at a cost that does not grow with history."""
+
+import json
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnExpressionArgument, Text, cast, func, or_, select, tuple_
+
+from plantline_storage import run_ids, state
+from plantline_storage.database import Database, Found
+from plantline_storage.schema import DEAD_LETTER, IN_FULL, SILENT, runs
+
+Condition = ColumnExpressionArgument[bool]
+
+_c = runs.c
+_SUMMARY = [column for column in _c if column.name not in ("trigger", "visits")]
+SORTS = {"started": _c.started, "ended": _c.ended, "duration": _c.duration_ms}
+_FEW = 1000
+"""Up to this many matches it is quicker to sort them than to look for them in sorted order."""
+
+
+@dataclass
+class Filter:
+    statuses: Sequence[str]
+    """Never empty: every index starts with the status."""
+    pipeline: str | None = None
+    since: int | None = None
+    until: int | None = None
+    id: str = ""
+    words: Sequence[str] = ()
+    silent: bool = False
+    dead_letters: bool = False
+    kept_in_full: bool = False
+
+
+async def page(
+    database: Database,
+    wanted: Filter,
+    sort: str = "started",
+    descending: bool = True,
+    after: tuple[int, int] | None = None,
+    limit: int = 50,
+) -> Sequence[Found]:
+    """The runs that follow `after`, which is a (sort value, key)."""
+    column = SORTS[sort]
+    narrow = wanted.pipeline or wanted.since or wanted.until
+    by_sort = sort in ("ended", "duration") and bool(narrow) and not wanted.id
+    by_sort = by_sort and await count(database, wanted, _FEW) == _FEW
+    conditions = await _conditions(database, wanted, by_sort)
+    if after:
+        place = tuple_(column, _c.key)
+        conditions.append(place < after if descending else place > after)
+    order = (column.desc(), _c.key.desc()) if descending else (column, _c.key)
+    query = select(*_SUMMARY, column.label("place")).where(*conditions)
+    return await database.read(query.order_by(*order).limit(limit))
+
+
+async def keys(database: Database, wanted: Filter) -> AsyncIterator[list[int]]:
+    """All that match now, oldest first, a few at a time. They may be changed meanwhile."""
+    last, after = await state.last_key(database), None
+    while rows := await page(database, wanted, "started", False, after, 200):
+        after = rows[-1].place, rows[-1].key
+        if not (found := [row.key for row in rows if row.key <= last]):
+            return
+        yield found
+
+
+async def count(database: Database, wanted: Filter, limit: int) -> int:
+    some = select(_c.key).where(*await _conditions(database, wanted)).limit(limit)
+    return int((await database.read(select(func.count()).select_from(some.subquery())))[0][0])
+
+
+async def _conditions(database: Database, wanted: Filter, by_sort: bool = False) -> list[Condition]:
+    # A column inside an expression keeps SQLite from choosing that column's index.
+    status = _c.status.concat("") if len(wanted.id) > 4 else _c.status
+    pipeline = _c.pipeline.concat("") if by_sort or len(wanted.id) > 4 else _c.pipeline
+    started = _c.started + 0 if by_sort else _c.started
+    conditions: list[Condition] = [status.in_(wanted.statuses)]
+    if wanted.pipeline is not None:
+        conditions.append(pipeline == wanted.pipeline)
+    if wanted.since is not None:
+        conditions.append(started >= wanted.since)
+    if wanted.until is not None:
+        conditions.append(started <= wanted.until)
+    flags = (SILENT, wanted.silent), (DEAD_LETTER, wanted.dead_letters)
+    conditions += [flag for flag, on in (*flags, (IN_FULL, wanted.kept_in_full)) if on]
+    if wanted.id or wanted.words:
+        ends = (select(end(_c.key)).scalar_subquery() for end in (func.min, func.max))
+        lowest, highest = (key or 0 for key in (await database.read(select(*ends)))[0])
+        conditions.append(run_ids.starting_with(wanted.id, lowest, highest))
+        conditions += [_mentions(word, lowest, highest) for word in wanted.words]
+    return conditions
+
+
+def _mentions(word: str, lowest: int, highest: int) -> Condition:
+    as_stored = json.dumps(word, ensure_ascii=False)[1:-1]
+    # LIKE ignores the case of ASCII letters only.
+    spellings = {as_stored, as_stored.lower(), as_stored.upper(), as_stored.capitalize()}
+    places = [
+        cast(column, Text).contains(spelling, autoescape=True)
+        for column in (_c.trigger, _c.visits)
+        for spelling in ([as_stored] if as_stored.isascii() else sorted(spellings))
+    ]
+    places.append(_c.error.contains(word, autoescape=True))
+    if len(word) >= 4:
+        places.append(run_ids.starting_with(word, lowest, highest))
+    return or_(*places)

@@ -1,0 +1,151 @@
+"""The one writer. It commits whatever has gathered, and never waits to fill a batch.
+
+All that is written between two awaits lands in one batch, and so in one transaction.
+"""
+
+import asyncio
+import logging
+import sqlite3
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Protocol, TypeVar
+
+from sqlalchemy import Executable
+from sqlalchemy.exc import DBAPIError
+
+from plantline_storage import counters
+from plantline_storage.bulk import Bulk, Row
+from plantline_storage.database import Database, StorageError
+
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+
+_PASSING = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_BUSY", "SQLITE_CANTOPEN", "SQLITE_READONLY")
+_RETRY_PAUSE = 0.5
+
+
+class Record(Protocol):
+    def write(self, batch: "Batch") -> None:
+        """Add the rows for its state as it is now."""
+
+
+class Batch:
+    def __init__(self) -> None:
+        self.records: dict[Record, None] = {}
+        """Asked for their rows at the last moment, so that many changes make one write."""
+        self.rows: defaultdict[Bulk, list[Row]] = defaultdict(list)
+        self.counts: defaultdict[tuple[str, str], int] = defaultdict(int)
+        """By pipeline and counter."""
+        self.statements: list[Executable] = []
+        """Run in order, after the rows."""
+        self.callbacks: list[Callable[[], object]] = []
+        """Called in order, once the batch is on disk."""
+
+
+class Journal:
+    def __init__(self, database: Database, last_key: int = 0) -> None:
+        self.database = database
+        self.fault: str | None = None
+        """Why commits are failing. They are retried, and nothing is acknowledged meanwhile."""
+        self.stored_key = self._last_key = last_key
+        """Whatever has a key up to this one is on disk."""
+        self.before_commit: Callable[[], None] = lambda: None
+        self.on_commit: list[Callable[[Batch], None]] = []
+        self._open: Batch | None = None
+        self._committing: Batch | None = None
+        self._gathered = asyncio.Event()
+        self._thread = ThreadPoolExecutor(1, "journal")
+
+    def next_key(self, now: int) -> int:
+        self._last_key = key = now if now > self._last_key else self._last_key + 1
+        return key
+
+    def batch(self) -> Batch:
+        """The batch to write to. Ask again after each await."""
+        batch = self._open
+        if batch is None:
+            batch = self._open = Batch()
+            self._gathered.set()
+        return batch
+
+    def execute(self, *statements: Executable) -> None:
+        self.batch().statements += statements
+
+    def after_commit(self, callback: Callable[[], object]) -> None:
+        """Call back once all that has been written so far is on disk."""
+        if batch := self._open or self._committing:
+            batch.callbacks.append(callback)
+        else:
+            callback()
+
+    async def committed(self) -> None:
+        done = asyncio.Event()
+        self.after_commit(done.set)
+        await done.wait()
+
+    async def between_commits(self, work: Callable[[Database], T]) -> T:
+        """Housekeeping on the writer's connection. Keep it short: commits wait behind it."""
+        return await asyncio.get_running_loop().run_in_executor(self._thread, work, self.database)
+
+    async def run(self) -> None:
+        """Commit until cancelled. Raises `StorageError` for a fault that will not pass."""
+        try:
+            while True:
+                await self._gathered.wait()
+                self.before_commit()
+                self._gathered.clear()
+                assert self._open
+                batch = self._committing = self._open
+                self._open, last_key = None, self._last_key
+                for record in batch.records:
+                    record.write(batch)
+                counters.write(batch.counts, batch.rows, int(time.time()))
+                await self._commit(batch)
+                self._committing, self.stored_key = None, last_key
+                self._announce(batch)
+        finally:
+            self._thread.shutdown()
+
+    async def _commit(self, batch: Batch) -> None:
+        while True:
+            try:
+                await self.between_commits(lambda database: _store(database, batch))
+            except (DBAPIError, sqlite3.Error) as error:
+                fault = self.database.explain(error)
+                name = getattr(getattr(error, "orig", error), "sqlite_errorname", "")
+                if not name.startswith(_PASSING):
+                    raise StorageError(str(fault)) from error
+                if self.fault != str(fault):
+                    log.error("%s; retrying", fault)
+                self.fault = str(fault)
+                await asyncio.sleep(_RETRY_PAUSE)
+            else:
+                if self.fault:
+                    log.info("the database can be written again")
+                self.fault = None
+                return
+
+    def _announce(self, batch: Batch) -> None:
+        for listener in self.on_commit:
+            listener(batch)
+        for callback in batch.callbacks:
+            try:
+                callback()
+            except Exception:  # one connector's fault must not stop everyone's commits
+                log.exception("a commit callback failed")
+
+
+def _store(database: Database, batch: Batch) -> None:
+    connection = database.writer
+    try:
+        with connection.begin():
+            for bulk in sorted(batch.rows, key=lambda bulk: bulk.last):
+                bulk.execute(connection, batch.rows[bulk])
+            for statement in batch.statements:
+                connection.execute(statement)
+    finally:
+        if database.driver.in_transaction:  # a failed COMMIT can leave it open
+            database.driver.rollback()

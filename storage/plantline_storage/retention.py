@@ -1,0 +1,79 @@
+"""Prunes history and returns the space, in steps short enough to fit between commits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, Connection, delete, exists, select
+
+from plantline_storage import counters
+from plantline_storage.database import WAL_LIMIT, Database
+from plantline_storage.schema import SET_ASIDE, entries, runs
+
+_GOOD = ("completed",)
+_BAD = ("completed_with_errors", "cancelled", "failed")
+_FINAL = ("expired", "discarded", "unknown", "rejected")
+_STEP_ROWS = 2000
+_STEP_PAGES = 2000
+
+
+@dataclass
+class Policy:
+    good_before: int
+    """Completed runs that ended before this go."""
+    bad_before: int
+    most_bytes: int
+    """For the file as a whole: history's budget plus all that may not be pruned."""
+
+
+def step(database: Database, policy: Policy) -> bool:
+    """Do a little of what is due. Says whether there is more."""
+    connection, driver = database.writer, database.driver
+
+    def pragma(name: str) -> int:
+        return int(driver.execute(f"PRAGMA {name}").fetchone()[0])
+
+    pages, free, page_size = pragma("page_count"), pragma("freelist_count"), pragma("page_size")
+    excess = (pages - free) * page_size - policy.most_bytes
+    with connection.begin():
+        keys = _oldest(connection, _GOOD, runs.c.ended < policy.good_before)
+        keys = keys or _oldest(connection, _BAD, runs.c.ended < policy.bad_before)
+        if excess > 0:
+            keys = keys or _oldest(connection, _GOOD, enough=excess)
+            keys = keys or _oldest(connection, _BAD, enough=excess)
+        if keys:
+            connection.execute(delete(runs).where(runs.c.key.in_(keys)))
+            of_these = SET_ASIDE, entries.c.run.in_(keys), entries.c.state.concat("").in_(_FINAL)
+            connection.execute(delete(entries).where(*of_these))
+    # Some free pages stay, since a steady flow of runs refills them at once.
+    shrink = free > max(pages // 20, 64)
+    if shrink:
+        driver.executescript(f"PRAGMA incremental_vacuum({_STEP_PAGES})")
+        driver.execute("PRAGMA wal_checkpoint(PASSIVE)")
+    if database.wal_bytes > WAL_LIMIT or (shrink and free <= _STEP_PAGES):
+        driver.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    return bool(keys) or shrink
+
+
+def prune_leftovers(database: Database, policy: Policy, now: int) -> None:
+    """Old counters, and the fates of entries that were settled after their run was pruned."""
+    orphan = ~exists().where(runs.c.key == entries.c.run)
+    with database.writer.begin():
+        database.writer.execute(counters.prune(now // 10**6))
+        old = entries.c.state.in_(_FINAL), entries.c.produced < policy.bad_before
+        database.writer.execute(delete(entries).where(*old, orphan))
+
+
+def _oldest(
+    connection: Connection,
+    statuses: Sequence[str],
+    *conditions: ColumnElement[bool],
+    enough: float = float("inf"),
+) -> list[int]:
+    query = select(runs.c.key, runs.c.size).order_by(runs.c.ended).limit(_STEP_ROWS)
+    query = query.where(runs.c.status.in_(statuses), ~runs.c.dead_letter, *conditions)
+    keys = []
+    for key, size in connection.execute(query).all():
+        keys.append(key)
+        if (enough := enough - size) <= 0:
+            break
+    return keys

@@ -1,0 +1,71 @@
+"""Runs as the engine works on them: the queue, progress and dead letters."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Update, bindparam, delete, func, insert, select, update
+
+from plantline_storage.bulk import Bulk, upsert
+from plantline_storage.database import Database, Found
+from plantline_storage.paging import next_rows
+from plantline_storage.schema import DEAD_LETTER, QUEUED, progress, runs
+
+StoredRun = Found
+
+_c = runs.c
+
+SAVE = upsert(runs, "pipeline", "version", "triggered_by")
+ADD_PROGRESS = Bulk(insert(progress))
+DROP_PROGRESS = Bulk(delete(progress).where(progress.c.run.in_([bindparam("run")])), last=True)
+
+
+async def get(database: Database, keys: Sequence[int]) -> Sequence[StoredRun]:
+    return await database.read(select(runs).where(_c.key.in_(keys)).order_by(_c.key))
+
+
+async def queued(
+    database: Database, pipeline: str, after: int, most_rows: int, most_bytes: int
+) -> Sequence[StoredRun]:
+    conditions: list[Any] = [QUEUED, _c.pipeline == pipeline]
+    return await next_rows(database, runs, conditions, after, most_rows, most_bytes)
+
+
+async def queue_sizes(database: Database) -> Sequence[Found]:
+    """Each (pipeline, runs, bytes)."""
+    query = select(_c.pipeline, func.count(), func.sum(_c.size)).where(QUEUED)
+    return await database.read(query.group_by(_c.pipeline))
+
+
+async def queued_up_to(database: Database, key: int, limit: int) -> Sequence[Found]:
+    query = select(_c.key, _c.pipeline).where(QUEUED, _c.key + 0 <= key)
+    return await database.read(query.limit(limit))
+
+
+def cancel_queued(keys: Sequence[int], now: int, why: str) -> Update:
+    return update(runs).where(_c.key.in_(keys)).values(status="cancelled", ended=now, error=why)
+
+
+async def interrupted(database: Database) -> Sequence[StoredRun]:
+    query = select(runs).where(_c.status.in_(["running", "waiting"]))
+    return await database.read(query.order_by(_c.key))
+
+
+async def progress_of(database: Database, keys: Sequence[int]) -> list[Found]:
+    """Each (run, position, visits) of these unfinished runs, in the order written."""
+    query = select(progress).order_by(progress.c.run, progress.c.position)
+    found: list[Found] = []
+    for start in range(0, len(keys), 10_000):
+        found += await database.read(query.where(progress.c.run.in_(keys[start : start + 10_000])))
+    return found
+
+
+async def dead_letter_sizes(database: Database) -> Sequence[Found]:
+    """Each (pipeline, runs, bytes)."""
+    query = select(_c.pipeline, func.count(), func.sum(_c.size))
+    return await database.read(
+        query.where(DEAD_LETTER, _c.status == "failed").group_by(_c.pipeline)
+    )
+
+
+def close_dead_letter(key: int, facts: bytes) -> Update:
+    return update(runs).where(_c.key == key).values(dead_letter=False, facts=facts)

@@ -1,0 +1,38 @@
+"""What nodes keep between runs, and the engine's own few facts."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import Delete, delete, func, select
+
+from plantline_storage.bulk import upsert
+from plantline_storage.database import Database, Found
+from plantline_storage.schema import audit, entries, facts, node_state, runs
+
+SET = upsert(node_state)
+SET_FACT = upsert(facts)
+
+_MOST_NAMES = 10_000  # per statement, well under SQLite's limit on parameters
+
+
+async def of_all_nodes(database: Database) -> Sequence[Found]:
+    return await database.read(select(node_state))
+
+
+def unset(pipeline: str, owner: str, names: Sequence[str]) -> list[Delete]:
+    return [
+        drop(pipeline, owner).where(node_state.c.name.in_(names[start : start + _MOST_NAMES]))
+        for start in range(0, len(names), _MOST_NAMES)
+    ]
+
+
+def drop(pipeline: str, owner: str) -> Delete:
+    return delete(node_state).where(node_state.c.pipeline == pipeline, node_state.c.owner == owner)
+
+
+async def all_facts(database: Database) -> dict[str, bytes]:
+    return {row.name: row.value for row in await database.read(select(facts))}
+
+
+async def last_key(database: Database) -> int:
+    newest = (select(func.max(table.c.key)).scalar_subquery() for table in (runs, entries, audit))
+    return max(key or 0 for key in (await database.read(select(*newest)))[0])
