@@ -1,0 +1,123 @@
+"""The engine as a process: one for each workspace, with its log and its signals."""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+import sys
+from collections.abc import AsyncIterator, Coroutine, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
+from typing import Any
+
+import uvloop
+
+from plantline_engine.api.server import Server
+from plantline_engine.model.declarations import Catalogue
+from plantline_engine.model.documents import Document
+from plantline_engine.model.errors import BadInput, PlantlineError
+from plantline_engine.model.parsing import Parser
+from plantline_engine.model.settings import EngineSettings
+from plantline_engine.runtime.engine import Engine, open_journal
+from plantline_engine.runtime.secrets import Secrets
+from plantline_engine.sdk.catalogue import discover
+from plantline_engine.workspace import READY, Workspace, read_toml
+from plantline_storage.database import StorageError
+
+log = logging.getLogger(__name__)
+
+_LOG_BYTES, _LOG_FILES = 5 * 2**20, 3
+
+
+def run(main: Coroutine[Any, Any, None]) -> None:
+    """Run a process that hosts an engine."""
+    # The journal's thread needs the GIL for a moment after each statement.
+    sys.setswitchinterval(0.0005)
+    uvloop.run(main)
+
+
+@asynccontextmanager
+async def serving(
+    workspace: Workspace, *, safe: bool = False, echo: bool = False
+) -> AsyncIterator[Engine]:
+    """An engine that answers on its socket. With `echo`, its log also goes to standard error."""
+    async with open_engine(workspace) as engine:
+        with _logging_to(workspace, engine.secrets, echo):
+            async with engine.running(safe=safe), Server(engine).serving():
+                # Runs make many short-lived objects and no cycles.
+                gc.freeze()
+                gc.set_threshold(50_000, 20, 20)
+                log.info("the engine has started%s", " safe" * safe)
+                yield engine
+            log.info("the engine has stopped")
+
+
+def report_ready() -> None:
+    """Tell whoever started this process in the background, and let go of their pipe."""
+    print(READY, flush=True)
+    with Path(os.devnull).open("w") as nowhere:
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(nowhere.fileno(), stream.fileno())
+
+
+def stop_on_signals() -> asyncio.Event:
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    return stop
+
+
+@asynccontextmanager
+async def open_engine(
+    workspace: Workspace, catalogue: Catalogue | None = None
+) -> AsyncIterator[Engine]:
+    """An engine that holds its workspace, and has yet to start."""
+    workspace.create()
+    settings = read_settings(workspace)
+    try:
+        with workspace.take():
+            async with open_journal(workspace.database) as journal:
+                yield Engine(workspace, settings, catalogue or discover(), journal)
+    except StorageError as error:
+        raise PlantlineError(str(error)) from None
+
+
+def read_settings(workspace: Workspace) -> EngineSettings:
+    data = read_toml(workspace.settings)
+    parser = Parser(Document(str(workspace.settings), data=data), Catalogue())
+    if settings := parser.build(EngineSettings, data, ()):
+        return settings
+    raise BadInput("\n".join(f"{one.file}: {one.message}" for one in parser.problems))
+
+
+class _OneSafeLine(logging.Formatter):
+    """Plant data in a message cannot forge a line, steer a terminal or leak a secret."""
+
+    def __init__(self, secrets: Secrets) -> None:
+        super().__init__("%(asctime)s %(levelname)-7s %(message)s")
+        self._secrets = secrets
+
+    def format(self, record: logging.LogRecord) -> str:
+        lines = self._secrets.redact(super().format(record)).split("\n")
+        text = "\n    ".join(lines) if record.exc_info else "\\n".join(lines)
+        return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+@contextmanager
+def _logging_to(workspace: Workspace, secrets: Secrets, echo: bool) -> Iterator[None]:
+    file = RotatingFileHandler(workspace.log, "a", _LOG_BYTES, _LOG_FILES, "utf-8")
+    handlers: list[logging.Handler] = [file, logging.StreamHandler()] if echo else [file]
+    for handler in handlers:
+        handler.setFormatter(_OneSafeLine(secrets))
+    logging.basicConfig(handlers=handlers, level=logging.WARNING, force=True)
+    logging.raiseExceptions = False  # a full disk must not make each log line a traceback
+    logging.captureWarnings(True)
+    for ours in ("plantline_engine", "plantline_storage"):
+        logging.getLogger(ours).setLevel(logging.INFO)
+    try:
+        yield
+    except Exception:
+        log.exception("the engine has failed")
+        raise

@@ -1,0 +1,40 @@
+"""The handlers of the calls in `model.calls`. Every module here is loaded by the server."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar, get_type_hints
+
+from plantline_engine.insight.metrics import Meter
+from plantline_engine.model.calls import Call
+from plantline_engine.model.errors import BadInput
+from plantline_engine.model.limits import REASON_LENGTH
+from plantline_engine.model.records import Notice
+from plantline_engine.runtime.engine import Engine
+
+
+@dataclass
+class Caller:
+    """Who is asking, and of which engine."""
+
+    user: str
+    engine: Engine
+    meter: Meter
+
+    def notice(self, reason: str = "", *, required: bool = False) -> Notice:
+        if required and not reason.strip():
+            raise BadInput("give a reason; it goes in the audit log")
+        if len(reason) > REASON_LENGTH:
+            raise BadInput(f"a reason has at most {REASON_LENGTH} characters")
+        return self.engine.notice(self.user, reason.strip())
+
+
+Handler = Callable[[Any, Caller], Awaitable[Any]]
+H = TypeVar("H", bound=Handler)
+
+HANDLERS: dict[type[Call[Any]], Handler] = {}
+
+
+def route(handler: H) -> H:
+    """Serve the call that the handler's `call` parameter names."""
+    HANDLERS[get_type_hints(handler)["call"]] = handler
+    return handler

@@ -1,0 +1,48 @@
+"""The engine itself: status, stops, maintenance, audit and log."""
+
+import asyncio
+
+from plantline_engine.api.routes import Caller, route
+from plantline_engine.insight.status import engine_status
+from plantline_engine.model import calls
+from plantline_engine.model.records import AuditEntry
+from plantline_engine.model.status import EngineStatus, Load, Stopped
+from plantline_engine.runtime import clock
+from plantline_engine.workspace import Hold
+from plantline_storage import audit
+
+
+@route
+async def get_status(call: calls.GetStatus, caller: Caller) -> EngineStatus:
+    return engine_status(caller.engine, caller.meter)
+
+
+@route
+async def emergency_stop(call: calls.EmergencyStop, caller: Caller) -> Stopped:
+    engine, notice = caller.engine, caller.notice(call.reason, required=True)
+    engine.workspace.confirm(call.confirm)
+    stopped = engine.controls.stop(call.scope, notice)
+    if engine.journal.fault:
+        engine.controls.hold_on_disk(Hold(call.scope, notice))
+    return stopped
+
+
+@route
+async def resume(call: calls.Resume, caller: Caller) -> Load:
+    return caller.engine.controls.resume(caller.notice(call.reason, required=True))
+
+
+@route
+async def set_maintenance(call: calls.SetMaintenance, caller: Caller) -> None:
+    caller.engine.controls.set_maintenance(call.on, caller.notice(call.reason, required=True))
+
+
+@route
+async def list_audit(call: calls.ListAudit, caller: Caller) -> list[AuditEntry]:
+    rows = await audit.page(caller.engine.database, call.before, call.search, call.limit)
+    return [AuditEntry(key, clock.moment(at), *texts) for key, at, *texts in rows]
+
+
+@route
+async def read_log(call: calls.ReadLog, caller: Caller) -> list[str]:
+    return await asyncio.to_thread(caller.engine.workspace.read_log, call.lines)

@@ -1,0 +1,93 @@
+"""What the executor does at the nodes that need more than a call of their `run`."""
+
+import asyncio
+from typing import TYPE_CHECKING, Any
+
+from plantline_engine.model.values import Json
+from plantline_engine.runtime import clock
+from plantline_engine.runtime.entry import Entry
+from plantline_engine.sdk import NodeError, Output, Refused, Step
+
+if TYPE_CHECKING:
+    from plantline_engine.runtime.context import NodeContext
+
+
+def pass_on(context: "NodeContext") -> Json:
+    return context.input
+
+
+def keep_state(context: "NodeContext") -> Any:
+    station, execution = context.station, context.walk.execution
+    step, facts = station.node, execution.run.facts
+    assert isinstance(step, Step)
+    if facts.flush and facts.start == station.name:
+        result = step.flush(context, everything=facts.flush == "everything")
+    else:
+        result = step.run(context)
+    execution.lane.alarms.set(station)
+    return result
+
+
+def pretend(context: "NodeContext") -> Json:
+    node = context.station.node
+    assert isinstance(node, Step | Output)
+    context.show("sandbox", True)
+    if isinstance(node, Output):
+        context.show("message", node.prepare(context))
+        if node.policy.preset != "direct" or node.sample is None:
+            return context.input
+    return node.sample
+
+
+def hand_over(context: "NodeContext") -> Json:
+    node: Output = context.station.node  # type: ignore[assignment]
+    execution, body = context.walk.execution, node.prepare(context)
+    context.visit.detail = {"message": body}
+    context.visit.entry = execution.lane.outlet(context.station).add(execution.run, body, node).key
+    return context.input
+
+
+async def command(context: "NodeContext") -> Json:
+    """Hand over and wait for the confirmation. A run that resumes waits for the same entry."""
+    execution, visit = context.walk.execution, context.visit
+    outlet = execution.lane.outlet(context.station)
+    if not visit.entry:
+        hand_over(context)
+        execution.save(visit)
+    fate = asyncio.ensure_future(outlet.fate_of(visit.entry))
+    try:
+        with execution.parked(f"waiting for '{visit.node}' to be confirmed"):
+            await asyncio.shield(fate)
+    except asyncio.CancelledError:
+        if execution.frozen:
+            fate.cancel()
+            raise
+        outlet.withdraw(visit.entry, "its run stopped")
+        if (await fate)[0] == "discarded":
+            raise
+    state, reason = fate.result()
+    if state == "delivered":
+        return context.input
+    # Only a refusal proves both that nothing happened and that the command is still wanted.
+    raise NodeError(f"the command {_FATES[state]}: {reason}", final=state != "rejected")
+
+
+_FATES = {
+    "rejected": "was refused",
+    "expired": "expired",
+    "discarded": "was discarded",
+    "unknown": "was sent, but its outcome is unknown",
+}
+
+
+async def send_directly(context: "NodeContext") -> Json:
+    node, execution = context.station.node, context.walk.execution
+    assert isinstance(node, Output)
+    engine, body, now = execution.lane.engine, node.prepare(context), clock.now()
+    context.show("message", body)
+    entry = Entry(engine.journal.next_key(now), now, body)
+    client = await context.client() if node.connection_name else None
+    reply = (await node.send(client, [entry], engine) or [None])[0]
+    if isinstance(reply, Refused):
+        raise reply
+    return context.input if reply is None else reply

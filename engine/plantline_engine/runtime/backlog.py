@@ -1,0 +1,73 @@
+"""A first-in, first-out line that lives on disk, with only its head in memory."""
+
+from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Generic, Protocol, TypeVar
+
+from plantline_storage.journal import Journal
+
+HEAD_ITEMS = 4000
+HEAD_BYTES = 4 * 2**20
+
+
+class Item(Protocol):
+    key: int
+    size: int
+
+
+T = TypeVar("T", bound=Item)
+
+
+class Backlog(Generic[T]):
+    """The owner writes its items to the journal; this keeps track of which are not in memory."""
+
+    def __init__(self, journal: Journal, load: Callable[[int], Awaitable[Sequence[T]]]) -> None:
+        """`load` reads a headful of the items that follow a key."""
+        self.head: deque[T] = deque()
+        self.count = 0
+        self.bytes = 0
+        self._journal, self._load = journal, load
+        self._loaded_key = 0
+        self._removed: set[int] = set()  # gone from the line, though a read may still find them
+        self._generation = 0
+
+    def append(self, item: T) -> None:
+        if self.count == len(self.head) < HEAD_ITEMS and self.bytes < HEAD_BYTES:
+            self.head.append(item)
+            self._loaded_key = item.key
+        self.count += 1
+        self.bytes += item.size
+
+    def pop(self) -> T:
+        item = self.head.popleft()
+        self.count -= 1
+        self.bytes -= item.size
+        return item
+
+    def is_on_disk(self, key: int) -> bool:
+        """For an item that was in the line when last read: whether it is still past the head."""
+        return key > self._loaded_key and key not in self._removed
+
+    def remove(self, item: T) -> None:
+        if self.is_on_disk(item.key):
+            self._removed.add(item.key)
+        else:
+            self.head.remove(item)
+        self.count -= 1
+        self.bytes -= item.size
+
+    def restart(self, count: int, size: int, after: int = 0) -> None:
+        """Forget the head: the line is now these items on disk, with keys after this one."""
+        self.head.clear()
+        self.count, self.bytes, self._loaded_key = count, size, after
+        self._generation += 1
+
+    async def refill(self) -> None:
+        generation = self._generation
+        await self._journal.committed()
+        items = await self._load(self._loaded_key)
+        for item in items if generation == self._generation else ():
+            if self.is_on_disk(item.key):
+                self.head.append(item)
+            self._removed.discard(item.key)
+            self._loaded_key = max(self._loaded_key, item.key)

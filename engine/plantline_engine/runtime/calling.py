@@ -1,0 +1,69 @@
+"""One run starting another."""
+
+import asyncio
+from typing import TYPE_CHECKING
+
+from plantline_engine.model.records import Outcome
+from plantline_engine.model.values import Json
+from plantline_engine.runtime import clock
+from plantline_engine.runtime.run import Facts
+from plantline_engine.sdk import NodeError, Skipped
+from plantline_storage.run_ids import key_of
+
+if TYPE_CHECKING:
+    from plantline_engine.runtime.context import NodeContext
+
+MOST_DEPTH = 16
+
+
+async def call(context: "NodeContext", pipeline: str, value: Json, wait: bool) -> Outcome:
+    execution, visit = context.walk.execution, context.visit
+    engine = execution.lane.engine
+    if execution.lane.rehearsing:
+        context.show("sandbox", True)
+        return Outcome("", pipeline, "completed" if wait else "queued")
+    run_id = (visit.detail or {}).get("run")
+    run_id = run_id or context.remember("run", _start(context, pipeline, value, wait))
+    execution.run.sent = True
+    if not wait:
+        return Outcome(run_id, pipeline, "queued")
+    try:
+        # The called run has a timeout of its own, and may be waiting for a person.
+        with execution.parked(f"waiting for pipeline '{pipeline}'", timed=False):
+            outcome = await engine.outcomes.of_stored(key_of(run_id))
+    except asyncio.CancelledError:
+        if not execution.frozen:
+            notice = execution.run.facts.cancelled or engine.notice("engine", "its caller stopped")
+            engine.spawn(engine.operator.cancel([key_of(run_id)], notice))
+            _forget_the_run(context)
+        raise
+    if outcome.status in ("failed", "cancelled"):
+        _forget_the_run(context)
+    return outcome
+
+
+def _forget_the_run(context: "NodeContext") -> None:
+    """So that another try of this node starts another run."""
+    assert context.visit.detail
+    context.show("ended_run", context.visit.detail.pop("run"))
+
+
+def _start(context: "NodeContext", pipeline: str, value: Json, wait: bool) -> str:
+    run, engine = context.walk.execution.run, context.walk.execution.lane.engine
+    try:
+        lane = engine.lane_for_fire(pipeline)
+        if run.facts.depth >= MOST_DEPTH:
+            raise lane.skip("too_deep")
+        lane.check_open(even_when_stopped=True)
+    except Skipped as skipped:
+        raise NodeError(f"'{pipeline}' was not started: {skipped}") from None
+    start = lane.plan.entrance()
+    assert start, "an enabled pipeline has a trigger"
+    metadata = {
+        "type": "call",
+        "pipeline": run.plan.name,
+        "run": run.id,
+        "timestamp": clock.stamp(clock.now()),
+    }
+    facts = Facts(start, run.facts.origin, run.facts.depth + 1, run.key, wait)
+    return lane.admit(lane.plan, "event", {"_metadata": metadata, "result": value}, facts).id

@@ -1,0 +1,118 @@
+"""A node's view of its run: the SDK's `Context`, and the scope of its expressions."""
+
+import asyncio
+from typing import TYPE_CHECKING, Any
+
+from plantline_engine.model.records import Outcome, Visit
+from plantline_engine.model.units import format_duration
+from plantline_engine.model.values import Json
+from plantline_engine.runtime import calling, clock, loops
+from plantline_engine.sdk import Decision, Host, State
+
+if TYPE_CHECKING:
+    from plantline_engine.runtime.plan import Station
+    from plantline_engine.runtime.walk import Walk
+
+
+class NodeContext:
+    # Class defaults, since only a node with a task ever sets these.
+    task: asyncio.Task[None] | None = None
+    interruptible = False
+    interrupted = False
+
+    def __init__(self, walk: "Walk", station: "Station", visit: Visit) -> None:
+        self.walk, self.station, self.visit = walk, station, visit
+        self.input: Json = None
+
+    def interrupt(self) -> None:
+        """Stop at the next safe point: now, unless an outside write is under way."""
+        if self.task and self.interruptible and not self.interrupted:
+            self.task.cancel()
+        self.interrupted = True
+
+    @property
+    def trigger(self) -> Json:
+        return self.walk.execution.run.trigger
+
+    @property
+    def item(self) -> Json:
+        return self.walk.value if self.walk.at else None
+
+    @property
+    def index(self) -> int | None:
+        return self.walk.at[-1] if self.walk.at else None
+
+    @property
+    def execution(self) -> dict[str, Json]:
+        run = self.walk.execution.run
+        return {
+            "id": run.id,
+            "startedAt": clock.stamp(run.started),
+            "triggeredBy": run.triggered_by,
+            "attempt": run.facts.attempt,
+        }
+
+    @property
+    def pipeline(self) -> dict[str, Json]:
+        return self.walk.execution.run.plan.variables
+
+    def node(self, name: str) -> dict[str, Json] | None:
+        walk: Walk | None = self.walk
+        while walk and name not in walk.visits:
+            walk = walk.parent
+        if walk is None or (visit := walk.visits[name]).status == "skipped":
+            return None
+        return {"result": visit.result, "status": visit.status, "error": visit.error}
+
+    @property
+    def nodes(self) -> dict[str, Json]:
+        names = self.walk.execution.run.plan.stations
+        return {name: node for name in names if (node := self.node(name))}
+
+    @property
+    def inputs(self) -> dict[str, Json]:
+        if not self.visit.sources:
+            return {"input": self.input}
+        return {source: self.walk.visits[source].result for source in self.visit.sources}
+
+    @property
+    def host(self) -> Host:
+        return self.walk.execution.lane.engine
+
+    @property
+    def state(self) -> State:
+        return self.walk.execution.lane.state_of(self.station)
+
+    def show(self, key: str, value: Json) -> None:
+        self.visit.detail = (self.visit.detail or {}) | {key: value}
+
+    def remember(self, key: str, value: Json) -> Json:
+        """The value, or the one that was stored under this key before the run resumed."""
+        if key not in (self.visit.detail or ()):
+            self.show(key, value)
+            self.walk.execution.save(self.visit)
+        assert self.visit.detail
+        return self.visit.detail[key]
+
+    async def client(self) -> Any:
+        name = self.station.node.connection_name
+        assert name, "the node names no connection"
+        return await self.walk.execution.lane.engine.link(name).ready()
+
+    async def sleep(self, seconds: float) -> None:
+        execution, now = self.walk.execution, clock.now()
+        if execution.lane.rehearsing:
+            return
+        until = self.remember("until", clock.stamp(now + round(seconds * clock.SECOND)))
+        left = min(seconds, (clock.unstamp(until) - now) / clock.SECOND)
+        with execution.parked(f"'{self.visit.node}' waits {format_duration(seconds)}"):
+            await asyncio.sleep(left)
+
+    async def ask(self, question: str, expiry: float | None) -> Decision:
+        return await self.walk.execution.lane.engine.approvals.ask(self, question, expiry)
+
+    async def call(self, pipeline: str, value: Json, *, wait: bool) -> Outcome:
+        return await calling.call(self, pipeline, value, wait)
+
+    async def run_body(self, items: list[Json], concurrency: int) -> list[Json]:
+        return await loops.Loop(self, items, concurrency).run()

@@ -1,0 +1,36 @@
+"""One message on its way out."""
+
+import asyncio
+from dataclasses import dataclass
+
+from plantline_engine.model.values import Json, decode
+from plantline_engine.runtime import clock
+from plantline_storage.entries import StoredEntry
+from plantline_storage.run_ids import id_of
+
+Fate = tuple[str, str | None]
+"""The state that an entry ended in, and why."""
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    key: int
+    produced_at: int
+    body: Json
+    size: int = 0
+    expires: int | None = None
+    fate: asyncio.Future[Fate] | None = None
+    """Only a command has one."""
+
+    @classmethod
+    def load(cls, row: StoredEntry) -> "Entry":
+        fate = asyncio.Future[Fate]() if row.command else None
+        return cls(row.key, row.produced, decode(row.message), row.size, row.expires, fate)
+
+    @property
+    def id(self) -> str:
+        return id_of(self.key)
+
+    @property
+    def produced(self) -> str:
+        return clock.stamp(self.produced_at)

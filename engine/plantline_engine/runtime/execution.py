@@ -1,0 +1,195 @@
+"""The life of a run that has started: working, waiting, timing out, being retried, ending."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from time import monotonic, monotonic_ns
+from typing import TYPE_CHECKING
+
+from plantline_engine.expressions import ExpressionError
+from plantline_engine.model.records import Attempt, Notice, RunStatus, Visit
+from plantline_engine.model.units import format_duration
+from plantline_engine.runtime import clock
+from plantline_engine.runtime.run import Run
+from plantline_engine.runtime.walk import Walk
+from plantline_engine.sdk import NodeError
+
+if TYPE_CHECKING:
+    from plantline_engine.runtime.lane import Lane
+
+
+def cancelled_by(notice: Notice) -> str:
+    return f"cancelled by {notice.by}" + (f": {notice.reason}" if notice.reason else "")
+
+
+class Execution:
+    # Class defaults, since a run that never waits sets none of these.
+    walk: Walk | None = None
+    had_failure = False
+    frozen = False
+    """The engine is stopping: record nothing more, so that the run resumes from here."""
+    holds_slot = False
+    writes = 0
+    """Outside writes under way, which a stop lets finish."""
+    _work = 0
+    _waits: dict[object, tuple[str, bool]] | None = None
+    _timer: asyncio.TimerHandle | None = None
+    _timed_since: float | None = None
+
+    def __init__(self, lane: "Lane", run: Run) -> None:
+        self.lane, self.run = lane, run
+        self.began = monotonic_ns() // 1000
+        if run.status == "queued":
+            run.status, run.started = "running", clock.now()
+        else:
+            self.began -= max(clock.now() - run.started, 0)
+
+    def start(self) -> None:
+        run = self.run
+        self.walk = walk = Walk(self, run.plan.route, run.trigger["result"], self.walked)
+        if fault := run.plan.definition.fault:
+            self.note_failure(NodeError(fault, final=True))
+        walk.halted = run.facts.failure is not None or run.facts.cancelled is not None
+        walk.advance()
+
+    async def stood_still(self) -> None:
+        if self.walk and (tasks := [c.task for c in self.walk.active if c.task]):
+            await asyncio.wait(tasks)
+
+    def cancel(self, notice: Notice) -> None:
+        if not self.run.facts.cancelled:
+            self.run.facts.cancelled = notice
+            self.save()
+            if self.walk and self.walk.active:
+                self.walk.halt()
+            else:
+                self._finish("cancelled", cancelled_by(notice))
+
+    def freeze(self) -> None:
+        self.frozen = True
+        self._stop_timer()
+        if self.walk:
+            self.walk.halt()
+
+    def save(self, visit: Visit | None = None) -> None:
+        if visit:
+            self.run.unsaved.append(visit)
+        self.lane.save(self.run)
+
+    def elapsed_us(self) -> int:
+        return monotonic_ns() // 1000 - self.began
+
+    def explain(self, error: Exception) -> str:
+        text = self.lane.engine.explain(error)
+        quality = self.run.trigger["_metadata"].get("quality")
+        # "$input.value is missing" is the symptom, if the message could not be read.
+        from_data = isinstance(error, ExpressionError) or text.startswith("edge from")
+        return f"{text} ({quality})" if quality and from_data else text
+
+    def note_failure(self, failure: NodeError) -> None:
+        facts = self.run.facts
+        if facts.failure is None:
+            facts.failure = str(failure)
+        facts.final |= failure.final
+
+    def begin_again(self, visit: Visit) -> None:
+        if visit.error:
+            attempt = Attempt(visit.offset_us, visit.took_us, visit.error)
+            visit.attempts = [*(visit.attempts or ()), attempt]
+        visit.status, visit.error, visit.entry = "running", None, 0
+        visit.offset_us = self.elapsed_us()
+
+    def add_work(self, change: int) -> None:
+        """Count the nodes that are at work. With none, the run waits and frees its slot."""
+        self._work += change
+        run = self.run
+        if run.ended or self.frozen:
+            return
+        waits = self._waits if not self._work else None
+        self.lane.occupy(self, not waits)
+        run.status = "waiting" if waits else "running"
+        run.error = next(iter(waits.values()))[0] if waits else None
+        if waits and not all(timed for _, timed in waits.values()):
+            self._stop_timer()
+        elif self._timer is None and not run.facts.retry_at:
+            left = run.plan.pipeline.timeout - run.facts.spent
+            self._timer = asyncio.get_running_loop().call_later(left, self._time_out)
+            self._timed_since = monotonic()
+        self.lane.save(run)
+
+    @contextmanager
+    def parked(self, why: str, *, timed: bool = True) -> Iterator[None]:
+        """Around a node's wait. `timed` says whether it counts toward the run's timeout."""
+        if self._waits is None:
+            self._waits = {}
+        self._waits[token := object()] = why, timed
+        self.add_work(-1)
+        try:
+            yield
+        finally:
+            del self._waits[token]
+            self.add_work(1)
+
+    def _stop_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        if self._timed_since:
+            self.run.facts.spent += monotonic() - self._timed_since
+        self._timer = self._timed_since = None
+
+    def _time_out(self) -> None:
+        assert self.walk
+        limit = format_duration(self.run.plan.pipeline.timeout)
+        self.note_failure(NodeError(f"the run timed out after {limit}"))
+        self.save()
+        self.walk.halt()
+
+    def walked(self, walk: Walk) -> None:
+        if self.frozen:
+            return
+        run, facts = self.run, self.run.facts
+        if not walk.halted:
+            errors = self.had_failure and [v for v in run.visits.values() if v.status == "failed"]
+            if errors:
+                self._finish("completed_with_errors", f"{errors[0].node}: {errors[0].error}")
+            else:
+                self._finish("completed", None)
+        elif facts.cancelled:
+            self._finish("cancelled", cancelled_by(facts.cancelled))
+        elif (retry := run.plan.pipeline.run_retry) and (
+            facts.attempt < retry.attempts and not facts.final
+        ):
+            self._wait_to_retry(retry.pause(facts.attempt))
+        else:
+            self._finish("failed", facts.failure or "a node was interrupted")
+
+    def _wait_to_retry(self, pause: float) -> None:
+        facts, now = self.run.facts, clock.now()
+        self._stop_timer()
+        facts.retry_at = facts.retry_at or now + round(pause * clock.SECOND)
+        left = min(pause, (facts.retry_at - now) / clock.SECOND)
+        self._timer = asyncio.get_running_loop().call_later(left, self._retry)
+        self._waits = {self: (f"{facts.failure}; retrying in {format_duration(pause)}", True)}
+        self.add_work(0)
+
+    def _retry(self) -> None:
+        facts = self.run.facts
+        facts.attempt, facts.failure, facts.retry_at, facts.spent = facts.attempt + 1, None, 0, 0
+        self._waits = self._timer = None
+        self.save()
+        self.start()
+
+    def _finish(self, status: RunStatus, error: str | None) -> None:
+        run = self.run
+        if self._timer:
+            self._timer.cancel()
+        took = self.elapsed_us()
+        run.status, run.error, run.facts.spent = status, error, 0
+        run.ended, run.duration_ms = clock.now(), (took + 500) // 1000
+        if status != "completed":
+            for visit in run.visits.values():
+                if visit.status == "running":  # it was under way before a restart
+                    visit.status = "cancelled"
+        walk, self.walk = self.walk, None  # no cycle is left for the garbage collector
+        self.lane.release(self)
+        self.lane.finish(run, took, walk)

@@ -1,0 +1,85 @@
+"""The engine's regular chores."""
+
+import asyncio
+import logging
+import sqlite3
+from functools import partial
+from itertools import count
+from typing import TYPE_CHECKING
+
+from sqlalchemy.exc import DBAPIError
+
+from plantline_engine.model.units import format_size
+from plantline_engine.runtime import clock
+from plantline_storage import retention, runs
+
+if TYPE_CHECKING:
+    from plantline_engine.runtime.engine import Engine
+
+log = logging.getLogger(__name__)
+
+TICK = 0.5
+_PRUNE_EVERY = 2.0
+_GAP_DECAY = 0.998
+"""Each minute: a trigger's usual gap halves in about six hours unless it recurs."""
+
+
+async def watch(engine: "Engine") -> None:
+    """The disk, expiring entries, and links that maintenance suspends."""
+    for tick in count(1):
+        await asyncio.sleep(TICK)
+        engine.controls.honour_holds()  # `estop` leaves one if we were too slow to answer it
+        free, reserve = engine.database.free_bytes, engine.settings.storage.reserve
+        low = f"less than {format_size(reserve)} of disk is free" if free < reserve else None
+        if (fault := engine.journal.fault or low) != engine.storage_fault:
+            log.log(logging.ERROR if fault else logging.INFO, fault or "intake resumes")
+            engine.storage_fault = fault
+            engine.notify("controls")
+        for outlet in engine.outlets():
+            if outlet.backlog.count:
+                outlet.drop_overdue()
+                outlet.courier.wake()
+        if engine.controls.state.intake_stopped:
+            engine.sync()
+        if tick % round(60 / TICK) == 0:
+            for listener in engine.listeners:
+                listener.usual_gap = round(listener.usual_gap * _GAP_DECAY)
+            save_last_data(engine)
+
+
+def save_last_data(engine: "Engine") -> None:
+    ages = {each.identity: (each.last_data, each.usual_gap) for each in engine.listeners}
+    if ages:
+        engine.set_fact("last_data", ages)
+
+
+async def prune(engine: "Engine") -> None:
+    journal = engine.journal
+    for lap in count():
+        await asyncio.sleep(_PRUNE_EVERY)
+        try:
+            while await journal.between_commits(
+                partial(retention.step, policy=await _policy(engine))
+            ):
+                pass
+            if lap % 1800 == 30:
+                policy, now = await _policy(engine), clock.now()
+                await journal.between_commits(
+                    partial(retention.prune_leftovers, policy=policy, now=now)
+                )
+        except (DBAPIError, sqlite3.Error) as error:
+            log.warning("history could not be pruned: %s", engine.database.explain(error))
+
+
+async def _policy(engine: "Engine") -> retention.Policy:
+    settings, database, now = engine.settings.history, engine.database, clock.now()
+    most, stored = settings.max_bytes, database.bytes
+    if stored > most:
+        most += sum(lane.queue.bytes for lane in engine.lanes.values())
+        most += sum(outlet.backlog.bytes for outlet in engine.outlets())
+        most += sum(size for _, _, size in await runs.dead_letter_sizes(database))
+    # History gives way before intake has to pause.
+    if (lacking := 2 * engine.settings.storage.reserve - database.free_bytes) > 0:
+        most = min(most, stored - lacking)
+    good, bad = (round(kept * clock.SECOND) for kept in (settings.keep_good, settings.keep_failed))
+    return retention.Policy(now - good, now - bad, most)

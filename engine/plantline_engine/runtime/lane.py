@@ -1,0 +1,202 @@
+"""One pipeline at work: its queue, its runs under way, its buffers and its nodes' state."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
+
+from plantline_engine.model.declarations import Definition
+from plantline_engine.model.records import TriggeredBy
+from plantline_engine.model.status import SKIP_REASONS
+from plantline_engine.model.values import Json
+from plantline_engine.runtime import actions, clock
+from plantline_engine.runtime.alarms import Alarms
+from plantline_engine.runtime.backlog import HEAD_BYTES, HEAD_ITEMS, Backlog
+from plantline_engine.runtime.execution import Execution
+from plantline_engine.runtime.outlet import Outlet
+from plantline_engine.runtime.plan import Plan, Station, Tally
+from plantline_engine.runtime.run import Facts, Run
+from plantline_engine.runtime.walk import Walk
+from plantline_engine.sdk import Output, Skipped, State
+from plantline_storage import counters, entries, runs
+
+if TYPE_CHECKING:
+    from plantline_engine.runtime.engine import Engine
+
+
+class Lane:
+    rehearsing = False
+    """A sandboxed node test: it neither waits nor starts other runs."""
+
+    def __init__(self, engine: "Engine", definition: Definition, version: int) -> None:
+        self.engine, self.name = engine, definition.model.name
+        self.queue: Backlog[Run] = Backlog(engine.journal, self._load)
+        self.active: dict[int, Execution] = {}
+        self.running = 0
+        """Of the active runs, those that are not parked."""
+        self.outlets: dict[tuple[str, str], Outlet] = {}
+        self.full_outlets: set[Outlet] = set()
+        self.alarms = Alarms(self)
+        self.tallies: defaultdict[str, Tally] = defaultdict(Tally)
+        self.dead_letters = 0
+        self.last_error: str | None = None
+        """Of the run that ended last."""
+        self.queue_full = False
+        self.closing = False
+        self._limits = engine.settings.queue
+        self._plans: WeakValueDictionary[int, Plan] = WeakValueDictionary()
+        self._refilling = False
+        self.swap(definition, version)
+
+    def swap(self, definition: Definition, version: int) -> None:
+        """Make this the version for new fires. Earlier runs keep theirs."""
+        self.plan = self._plans[version] = Plan(definition, version, self.tallies, self.engine.mode)
+        pipeline = self.plan.pipeline
+        self.enabled, self.priority = pipeline.enabled, pipeline.priority
+        self.in_order = pipeline.run_order == "in_order"
+        stations = self.plan.stations.values()
+        self.disabled = {s.name for s in stations if not s.node.enabled} - pipeline.triggers.keys()
+        steps = (s.node for s in stations if s.node.enabled and s.node.role != "trigger")
+        self.connections = {n.connection_name for n in steps if n.connection_name and self.enabled}
+        for station in stations:
+            if station.act in (actions.hand_over, actions.command):
+                self.outlet(station)
+        for (name, node_type), outlet in self.outlets.items():
+            now = self.plan.stations.get(name)
+            if now and isinstance(now.node, Output) and now.node.type == node_type:
+                outlet.use(now.node)
+
+    async def plan_of(self, version: int) -> Plan:
+        if (plan := self._plans.get(version)) is None:
+            definition = await self.engine.registry.version_of("pipeline", self.name, version)
+            plan = self._plans[version] = Plan(definition, version, self.tallies, self.engine.mode)
+        return plan
+
+    # Taking fires
+
+    def check_open(self, *, even_when_stopped: bool = False) -> None:
+        """Raise `Skipped`, and count it, if a fire cannot become a run now."""
+        controls = self.engine.controls.state
+        if not self.enabled or self.closing:
+            raise self.skip("disabled")
+        if controls.intake_stopped and not even_when_stopped:
+            raise self.skip("safe" if controls.safe else "maintenance")
+        if self.queue_full or self.engine.storage_fault:
+            raise self.skip("full")
+
+    def skip(self, reason: str, count: int = 1) -> Skipped:
+        return count_skips(self.engine, self.name, reason, count)
+
+    def admit(self, plan: Plan, triggered_by: TriggeredBy, trigger: Json, facts: Facts) -> Run:
+        engine, now = self.engine, clock.now()
+        run = Run(engine.journal.next_key(now), now, plan, triggered_by, trigger, facts)
+        self.queue.append(run)
+        engine.scheduler.wake(self)
+        batch = engine.journal.batch()
+        batch.records[run] = None
+        batch.counts[self.name, "fires"] += 1
+        if self.queue.bytes >= self._limits.max_bytes:
+            self.check_bound()
+        return run
+
+    def check_bound(self) -> None:
+        # Resuming a little below the bound keeps a trigger from reconnecting for each run.
+        full = self.queue.bytes >= self._limits.max_bytes * (0.9 if self.queue_full else 1)
+        if full != self.queue_full:
+            self.queue_full = full
+            self.engine.notify("links")
+
+    # Starting runs
+
+    def has_room(self) -> bool:
+        if self.in_order:
+            return not self.active
+        return (
+            self.running < self._limits.max_running_per_pipeline
+            and len(self.active) - self.running < self._limits.max_waiting_per_pipeline
+        )
+
+    def start_next(self) -> bool:
+        """Start the oldest queued run, if it may start now."""
+        if not self.queue.head:
+            if self.queue.count and not self._refilling:
+                self._refilling = True
+                self.engine.spawn(self._refill())
+            return False
+        if not self.enabled or self.full_outlets or (self.active and not self.has_room()):
+            return False
+        run = self.queue.pop()
+        if self.queue_full:
+            self.check_bound()
+        self.active[run.key] = execution = Execution(self, run)
+        execution.start()
+        return True
+
+    async def _refill(self) -> None:
+        await self.queue.refill()
+        self._refilling = False
+        self.engine.scheduler.wake(self)
+
+    async def _load(self, after: int) -> Sequence[Run]:
+        rows = await runs.queued(self.engine.database, self.name, after, HEAD_ITEMS, HEAD_BYTES)
+        return await self.restore(rows)
+
+    async def restore(self, rows: Sequence[runs.StoredRun]) -> list[Run]:
+        plans = {version: await self.plan_of(version) for version in {row.version for row in rows}}
+        progress: defaultdict[int, list[bytes]] = defaultdict(list)
+        # A queued run has progress only if it is a retry, and inherits some results.
+        if begun := [r.key for r in rows if r.status != "queued" or r.triggered_by == "manual"]:
+            for key, _, visits in await runs.progress_of(self.engine.database, begun):
+                progress[key].append(visits)
+        return [Run.load(row, plans[row.version], progress.get(row.key, ())) for row in rows]
+
+    # What a run under way needs
+
+    def save(self, run: Run) -> None:
+        self.engine.journal.batch().records[run] = None
+
+    def occupy(self, execution: Execution, working: bool) -> None:
+        if execution.holds_slot != working:
+            execution.holds_slot = working
+            self.running += 1 if working else -1
+            self.engine.scheduler.occupy(self, 1 if working else -1)
+
+    def release(self, execution: Execution) -> None:
+        del self.active[execution.run.key]
+        if execution.holds_slot:
+            self.occupy(execution, False)
+        if self.queue.count:
+            self.engine.scheduler.wake(self)
+
+    def finish(self, run: Run, took_us: int | None, walk: Walk | None = None) -> None:
+        """`took_us` is None for a run that never started."""
+        batch, name, status = self.engine.journal.batch(), self.name, run.status
+        batch.records[run] = None
+        batch.counts[name, status] += 1
+        if status != "cancelled" and took_us is not None:
+            batch.counts[name, "took_us"] += took_us
+            self.last_error = run.error
+        if status == "failed":
+            self.dead_letters += 1
+        elif status == "completed" and not run.sent:
+            batch.counts[name, "silent"] += 1
+        self.engine.outcomes.announce(run, walk)
+
+    def state_of(self, station: Station) -> State:
+        return self.engine.states.of(self.name, f"{station.node.type} {station.name}")
+
+    def outlet(self, station: Station) -> Outlet:
+        key = station.name, station.node.type
+        if (outlet := self.outlets.get(key)) is None:
+            current = self.plan.stations.get(station.name, station)
+            node = current.node if current.node.type == station.node.type else station.node
+            assert isinstance(node, Output)
+            outlet = self.outlets[key] = Outlet(self, entries.Output(self.name, *key), node)
+        return outlet
+
+
+def count_skips(engine: "Engine", pipeline: str, reason: str, count: int = 1) -> Skipped:
+    counts = engine.journal.batch().counts
+    counts[pipeline, "fires"] += count
+    counts[pipeline, counters.SKIP + reason] += count
+    return Skipped(reason, SKIP_REASONS[reason])

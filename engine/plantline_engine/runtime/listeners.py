@@ -1,0 +1,290 @@
+"""Triggers at work: each one's `Intake`, and which of them should be listening."""
+
+import asyncio
+import hashlib
+import secrets
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+from plantline_engine.model.records import Outcome
+from plantline_engine.model.values import Json, encode
+from plantline_engine.runtime import clock
+from plantline_engine.runtime.lane import Lane
+from plantline_engine.runtime.plan import Plan
+from plantline_engine.runtime.run import Facts, Run
+from plantline_engine.runtime.supervision import Supervised, race
+from plantline_engine.sdk import Connection, Down, Host, MessageTrigger, State, Trigger
+from plantline_engine.sdk.kinds import OnChange
+from plantline_storage import definitions
+from plantline_storage.run_ids import id_of
+
+if TYPE_CHECKING:
+    from plantline_engine.runtime.engine import Engine
+
+_ENDED = ("completed", "completed_with_errors", "failed", "cancelled")
+
+
+class ChangeFilter:
+    """Remembers each series' last value, in memory: after a restart the first always passes."""
+
+    def __init__(self, settings: OnChange) -> None:
+        self._settings = settings
+        self._last: OrderedDict[str, tuple[bytes, float]] = OrderedDict()
+
+    def passes(self, series: str, value: Json) -> bool:
+        digest, now = hashlib.blake2b(encode(value), digest_size=16).digest(), monotonic()
+        before, since = self._last.pop(series, (None, now))
+        changed = digest != before or now - since >= (self._settings.ttl or float("inf"))
+        self._last[series] = digest, now if changed else since
+        if len(self._last) > self._settings.max_keys:
+            self._last.popitem(last=False)
+        return changed
+
+
+class Listener(Supervised):
+    def __init__(self, lane: Lane, plan: Plan, name: str, identity: str) -> None:
+        super().__init__(lane.engine, f"trigger '{name}' of '{lane.name}'")
+        self.lane, self.identity = lane, identity
+        self.removed = False
+        self.last_data = 0
+        self.usual_gap = 0
+        self._last_run: Run | None = None
+        self._cause: Run | None = None
+        self._link_session: int | None = None
+        self._take_on(plan, name)
+
+    def _take_on(self, plan: Plan, name: str) -> None:
+        node = plan.stations[name].node
+        assert isinstance(node, Trigger)
+        self.plan, self.name, self.node = plan, name, node
+        self._metadata: dict[str, Json] = {"type": node.type.replace(".", "_")}
+        if node.connection_name:
+            self._metadata["connectionId"] = node.connection_name
+            self._metadata["protocol"] = node.connection_type
+        if node.function:
+            self._metadata["functionId"] = node.function
+        on_change = node.on_change if isinstance(node, MessageTrigger) else None
+        self._changes = on_change and ChangeFilter(on_change)
+        self._trusts_stale = isinstance(node, MessageTrigger) and node.allow_stale_commands
+        self._holds_source = node.connection_name is not None
+
+    def update(self, plan: Plan, name: str) -> None:
+        """Follow a new version. An unchanged trigger goes on listening through it."""
+        if plan.definition.data["nodes"][name] == self.plan.definition.data["nodes"][self.name]:
+            self.plan, self.name = plan, name
+        else:
+            self.stop()
+            self._take_on(plan, name)
+
+    def sync(self) -> None:
+        if self.removed:
+            return
+        if why := self._why_not():
+            self.stop(why)
+        else:
+            self.start()
+
+    def _why_not(self) -> str | None:
+        lane, controls = self.lane, self.engine.controls.state
+        if not self.node.enabled:
+            return "the trigger is disabled"
+        if lane.closing or not self.engine.listening:
+            return "it is closing"
+        if self.node.answers_callers:
+            return None
+        if not lane.enabled:
+            return "the pipeline is disabled"
+        if not self._holds_source:
+            return None
+        if controls.intake_stopped:
+            return self.engine.controls.why_stopped()
+        full = self.engine.storage_fault or (lane.queue_full and "the queue is full")
+        return f"{full}; the source may be dropping data" if full else None
+
+    async def hold(self) -> None:
+        await self.engine.journal.committed()  # the identity is on disk before a broker learns it
+        if self.removed:
+            await self._forget()
+        self._link_session = None
+        await race(self.node.listen(self), self._watch_link())
+
+    async def _watch_link(self) -> None:
+        def lost() -> bool:
+            if self._link_session is None or not self.node.connection_name:
+                return False
+            link = self.engine.link(self.node.connection_name)
+            return not link.up or link.session != self._link_session
+
+        if not self._holds_source:
+            await asyncio.Future()
+        await self.engine.until(lost)
+        link = self.engine.link(str(self.node.connection_name))
+        raise Down(link.health.error or "the connection was reopened")
+
+    async def _forget(self) -> None:
+        if name := self.node.connection_name:
+            connection = (await self.engine.registry.version_of("connection", name)).model
+            if isinstance(connection, Connection):
+                await self.node.forget(self, connection)
+        self.state.clear()
+        self.engine.journal.execute(definitions.drop_subscription(self.identity))
+        self.engine.listeners.retired.discard(self)
+        self.stop()
+        await asyncio.Future()
+
+    def save(self) -> None:
+        row = self.identity, self.lane.name, self.name, self.plan.version, self.removed
+        rows = self.engine.journal.batch().rows[definitions.SAVE_SUBSCRIPTION]
+        rows.append(row)
+
+    # The SDK's `Intake`
+
+    @property
+    def host(self) -> Host:
+        return self.engine
+
+    @property
+    def state(self) -> State:
+        return self.engine.states.of("", self.identity)
+
+    @property
+    def busy(self) -> bool:
+        if (run := self._last_run) is None:  # a run from before a restart counts too
+            return any(e.run.facts.start == self.name for e in self.lane.active.values())
+        if run.status == "queued":
+            return run in self.lane.queue.head or self.lane.queue.is_on_disk(run.key)
+        return run.status not in _ENDED
+
+    async def client(self) -> Any:
+        link = self.engine.link(str(self.node.connection_name))
+        client = await link.ready()
+        self._link_session = link.session
+        return client
+
+    def listening(self) -> None:
+        if self.health.state in ("connecting", "down"):
+            self.report("up")
+
+    def fire(
+        self, result: Json, metadata: Mapping[str, Json], *, series: str = "", stale: bool = False
+    ) -> int | None:
+        now, lane = clock.now(), self.lane
+        if now - self.last_data > self.usual_gap and self.last_data:
+            # One outage must not become the new normal.
+            most = max(4 * self.usual_gap, 20 * clock.SECOND) if self.usual_gap else now
+            self.usual_gap = min(now - self.last_data, most)
+        self.last_data = now
+        if not self._holds_source:
+            lane.check_open()
+        if self._changes and not self._changes.passes(series, result):
+            self.engine.journal.batch().counts[lane.name, "unchanged"] += 1
+            return None
+        facts = Facts(self.name, None if stale and not self._trusts_stale else now)
+        if cause := self._cause:
+            facts.origin, facts.depth = cause.facts.origin, cause.facts.depth + 1
+        about = {**self._metadata, "timestamp": clock.stamp(now), **metadata}
+        trigger = {"_metadata": about, "result": result}
+        self._last_run = run = lane.admit(self.plan, self.node.triggered_by, trigger, facts)
+        return run.key
+
+    def skip(self, reason: str, count: int = 1) -> None:
+        self.lane.skip(reason, count)
+
+    def after_commit(self, callback: Callable[[], None]) -> None:
+        self.engine.journal.after_commit(callback)
+
+    async def committed(self) -> None:
+        await self.engine.journal.committed()
+
+    def run_id(self, key: int) -> str:
+        return id_of(key)
+
+    def outcome(self, key: int) -> Awaitable[Outcome]:
+        return self.engine.outcomes.of(key)
+
+    @contextmanager
+    def watching(
+        self, pipelines: Iterable[str], callback: Callable[[Outcome, int], None]
+    ) -> Iterator[None]:
+        def on_end(outcome: Outcome, run: Run) -> None:
+            self._cause = run
+            try:
+                callback(outcome, run.facts.depth)
+            finally:
+                self._cause = None
+
+        with self.engine.outcomes.watching(pipelines, on_end):
+            yield
+
+
+class Listeners:
+    """All of the engine's triggers."""
+
+    def __init__(self, engine: "Engine") -> None:
+        self._engine = engine
+        self.by_pipeline: dict[str, list[Listener]] = {}
+        self.retired: set[Listener] = set()
+        """Those whose source has yet to forget them."""
+
+    def __iter__(self) -> Iterator[Listener]:
+        return (listener for of_one in self.by_pipeline.values() for listener in of_one)
+
+    async def load(self) -> None:
+        engine = self._engine
+        for row in await definitions.all_subscriptions(engine.database):
+            lane = engine.lanes.get(row.pipeline)
+            if lane is None:
+                deleted = await engine.registry.version_of("pipeline", row.pipeline, row.version)
+                lane = Lane(engine, deleted, row.version)
+            plan = await lane.plan_of(row.version)
+            if row.node in plan.stations:  # else its type is not installed at present
+                listener = Listener(lane, plan, row.node, row.identity)
+                listener.removed = row.removed
+                if row.removed:
+                    self.retired.add(listener)
+                else:
+                    self.by_pipeline.setdefault(row.pipeline, []).append(listener)
+
+    def follow(self, lane: Lane) -> None:
+        """Match a pipeline's listeners to its new version."""
+        old, triggers = self.by_pipeline.get(lane.name, []), lane.plan.pipeline.triggers
+        kept: dict[str, Listener] = {}
+        # A trigger that was only renamed keeps its session, and the backlog that waits in it.
+        for same_name in (True, False):
+            for name, node in triggers.items():
+                for listener in old if name not in kept else ():
+                    same_kind = listener.node.type == node.type
+                    if (
+                        same_kind
+                        and listener.node.connection_name == node.connection_name
+                        and (listener.name == name or not same_name)
+                    ):
+                        old.remove(kept.setdefault(name, listener))
+                        listener.update(lane.plan, name)
+                        break
+        self.retire(lane.name)
+        self.by_pipeline[lane.name] = [
+            kept.get(name) or Listener(lane, lane.plan, name, secrets.token_hex(7))
+            for name in triggers
+        ]
+        for listener in self.by_pipeline[lane.name]:
+            listener.save()
+
+    def retire(self, pipeline: str) -> None:
+        for listener in self.by_pipeline.pop(pipeline, ()):
+            listener.stop()
+            listener.removed = True
+            listener.save()
+            self.retired.add(listener)
+
+    def sync(self) -> None:
+        for listener in self:
+            listener.sync()
+        for listener in self.retired:
+            if self._engine.listening and not self._engine.controls.state.intake_stopped:
+                listener.start()
+            else:
+                listener.stop()

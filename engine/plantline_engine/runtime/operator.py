@@ -1,0 +1,132 @@
+"""What a person does to runs: fire, cancel, retry, and discard dead letters."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from plantline_engine.model import limits
+from plantline_engine.model.errors import BadInput, NotNow, hint
+from plantline_engine.model.records import Notice
+from plantline_engine.model.units import format_size
+from plantline_engine.model.values import Json, decode, encode, is_too_deep
+from plantline_engine.runtime import clock
+from plantline_engine.runtime.execution import cancelled_by
+from plantline_engine.runtime.lane import Lane
+from plantline_engine.runtime.run import Facts, Run, read_facts, read_visits
+from plantline_engine.sdk import Skipped
+from plantline_storage import runs
+from plantline_storage.run_ids import id_of
+
+if TYPE_CHECKING:
+    from plantline_engine.runtime.engine import Engine
+
+RETRYABLE = ("failed", "completed_with_errors", "cancelled")
+
+
+class Operator:
+    def __init__(self, engine: "Engine") -> None:
+        self._engine = engine
+        self._deciding = asyncio.Lock()  # two people must not both retry one dead letter
+
+    def fire(self, pipeline: str, value: Json, trigger: str | None, by: str) -> Run:
+        lane = self._engine.lane(pipeline)
+        if is_too_deep(value):
+            raise BadInput(f"the input is nested deeper than the limit of {limits.NESTING}")
+        if len(encode(value)) > limits.PAYLOAD_BYTES:
+            raise BadInput(f"the input is over the limit of {format_size(limits.PAYLOAD_BYTES)}")
+        self._check_open(lane)
+        triggers = lane.plan.pipeline.triggers
+        if (start := lane.plan.entrance(trigger)) is None:
+            raise BadInput(f"'{pipeline}' has no trigger '{trigger}'{hint(trigger, triggers)}")
+        if not triggers[start].enabled:
+            raise NotNow(f"the trigger '{start}' of '{pipeline}' is disabled")
+        now = clock.now()
+        metadata = {"type": "manual_trigger", "by": by, "timestamp": clock.stamp(now)}
+        fired = {"_metadata": metadata, "result": value}
+        return lane.admit(lane.plan, "manual", fired, Facts(start, now))
+
+    async def cancel(self, keys: Sequence[int], notice: Notice) -> int:
+        """Says how many had not ended yet."""
+        engine, count = self._engine, 0
+        await engine.journal.committed()
+        rows = [row for row in await runs.get(engine.database, keys) if not row.ended]
+        for name in {row.pipeline for row in rows} & engine.lanes.keys():
+            lane = engine.lanes[name]
+            stored = await lane.restore([row for row in rows if row.pipeline == name])
+            in_memory = {run.key: run for run in lane.queue.head}
+            for run in stored:
+                if execution := lane.active.get(run.key):
+                    execution.cancel(notice)
+                elif run.key in in_memory or (
+                    run.status == "queued" and lane.queue.is_on_disk(run.key)
+                ):
+                    self._cancel_queued(lane, in_memory.get(run.key, run), notice)
+                else:
+                    continue
+                count += 1
+            lane.check_bound()
+            lane.alarms.set_all()
+        return count
+
+    def _cancel_queued(self, lane: Lane, run: Run, notice: Notice) -> None:
+        lane.queue.remove(run)
+        run.status, run.error, run.ended = "cancelled", cancelled_by(notice), clock.now()
+        run.facts.cancelled = notice
+        lane.finish(run, None)
+
+    async def retry(
+        self, keys: Sequence[int], *, allow_commands: bool = False, again: bool = False
+    ) -> list[str]:
+        """Gives the new runs' ids. Unless `again`, a run that was retried before is left alone."""
+        async with self._deciding:
+            await self._engine.journal.committed()
+            return [
+                await self._retry(row, allow_commands)
+                for row in await runs.get(self._engine.database, keys)
+                if row.status in RETRYABLE and (again or not read_facts(row.facts).retried_as)
+            ]
+
+    async def _retry(self, row: runs.StoredRun, allow_commands: bool) -> str:
+        lane, old = self._engine.lane(row.pipeline), read_facts(row.facts)
+        # The current version, so that a mended pipeline mends the run.
+        plan = lane.plan if old.start in lane.plan.stations else await lane.plan_of(row.version)
+        self._check_open(lane)
+        facts = Facts(old.start, clock.now() if allow_commands else old.origin, old.depth)
+        facts.retry_of, facts.flush = row.key, old.flush
+        run = lane.admit(plan, "manual", decode(row.trigger), facts)
+        # A stateful node has counted this input once, and may have passed on all that it held.
+        for visit in read_visits(row.visits or b"[]"):
+            station = plan.stations.get(visit.node)
+            if station and station.stateful and visit.status == "completed":
+                visit.offset_us = visit.took_us = 0
+                run.visits[visit.node, visit.at] = visit
+                run.unsaved.append(visit)
+        self._close(row, msgspec.structs.replace(old, retried_as=run.key))
+        return id_of(run.key)
+
+    async def discard(self, keys: Sequence[int]) -> int:
+        async with self._deciding:
+            await self._engine.journal.committed()
+            rows = [row for row in await runs.get(self._engine.database, keys) if row.dead_letter]
+            for row in rows:
+                self._close(row, read_facts(row.facts))
+            return len(rows)
+
+    def _close(self, row: runs.StoredRun, facts: Facts) -> None:
+        self._engine.journal.execute(runs.close_dead_letter(row.key, encode(facts)))
+        self._engine.changes.mark("runs")
+        if row.dead_letter and (lane := self._engine.lanes.get(row.pipeline)):
+            lane.dead_letters -= 1
+
+    def _check_open(self, lane: Lane) -> None:
+        try:
+            lane.check_open()
+        except Skipped as skipped:
+            why = (
+                self._engine.controls.why_stopped()
+                if skipped.reason in ("safe", "maintenance")
+                else skipped
+            )
+            raise NotNow(f"'{lane.name}' did not run: {why}") from None

@@ -1,0 +1,75 @@
+"""Tells those who wait for a run, or watch a pipeline, how it ended."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from plantline_engine.model.records import Outcome
+from plantline_engine.runtime.run import Run, read_facts
+from plantline_engine.runtime.walk import Walk
+from plantline_engine.sdk import NodeError
+from plantline_storage import runs
+from plantline_storage.journal import Journal
+from plantline_storage.run_ids import id_of
+
+Watcher = Callable[[Outcome, Run], None]
+
+
+class Outcomes:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._waiting: dict[int, list[asyncio.Future[Outcome]]] = {}
+        self._watchers: dict[str, list[Watcher]] = {}
+
+    def of(self, key: int) -> asyncio.Future[Outcome]:
+        """For a run that has not ended. It is set once the end is on disk."""
+        future: asyncio.Future[Outcome] = asyncio.Future()
+        self._waiting.setdefault(key, []).append(future)
+        return future
+
+    async def of_stored(self, key: int) -> Outcome:
+        """For a run that may have ended already."""
+        future = self.of(key)
+        await self._journal.committed()
+        if not future.done():
+            rows = await runs.get(self._journal.database, [key])
+            if not rows:
+                del self._waiting[key]
+                raise NodeError(f"run {id_of(key)} has left history, so its result is lost")
+            if (row := rows[0]).ended:
+                result = read_facts(row.facts).result
+                self.tell(key, Outcome(id_of(key), row.pipeline, row.status, result, row.error))
+        return await future
+
+    @contextmanager
+    def watching(self, pipelines: Iterable[str], watcher: Watcher) -> Iterator[None]:
+        names = set(pipelines)
+        for name in names:
+            self._watchers.setdefault(name, []).append(watcher)
+        try:
+            yield
+        finally:
+            for name in names:
+                self._watchers[name].remove(watcher)
+
+    def announce(self, run: Run, walk: Walk | None) -> None:
+        watchers = self._watchers.get(run.plan.name)
+        if not (watchers or run.key in self._waiting or run.facts.awaited):
+            return
+        result = walk.result() if walk and not walk.halted else None
+        if run.facts.awaited:
+            run.facts.result = result
+        outcome = Outcome(run.id, run.plan.name, run.status, result, run.error)
+        self.tell(run.key, outcome)
+        for watcher in watchers or ():
+            watcher(outcome, run)
+
+    def tell(self, key: int, outcome: Outcome) -> None:
+        for future in self._waiting.pop(key, ()):
+            self._journal.after_commit(partial(_set, future, outcome))
+
+
+def _set(future: asyncio.Future[Outcome], outcome: Outcome) -> None:
+    if not future.done():
+        future.set_result(outcome)

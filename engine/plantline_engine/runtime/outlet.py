@@ -1,0 +1,217 @@
+"""An output's buffer: what waits in it, and what becomes of each entry."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from plantline_engine.model.limits import PAYLOAD_BYTES
+from plantline_engine.model.units import format_duration, format_size
+from plantline_engine.model.values import Json, encode
+from plantline_engine.runtime import clock
+from plantline_engine.runtime.backlog import HEAD_BYTES, HEAD_ITEMS, Backlog
+from plantline_engine.runtime.courier import Courier
+from plantline_engine.runtime.entry import Entry, Fate
+from plantline_engine.runtime.run import Run
+from plantline_engine.sdk import NodeError, Output
+from plantline_storage import entries
+
+if TYPE_CHECKING:
+    from plantline_engine.runtime.lane import Lane
+
+_ROW_OVERHEAD = 120
+_MOST_STORED = 2 * PAYLOAD_BYTES  # room for a full payload as base64 or escaped text
+
+
+class Outlet:
+    def __init__(self, lane: "Lane", owner: entries.Output, node: Output) -> None:
+        self.lane, self.owner, self.journal = lane, owner, lane.engine.journal
+        self.backlog: Backlog[Entry] = Backlog(self.journal, self._load)
+        self.commands: dict[int, Entry] = {}
+        self.refused = 0
+        self.courier = Courier(self)
+        self.use(node)
+
+    def use(self, node: Output) -> None:
+        """Waiting entries follow the node's newest settings, so an edit can mend an outage."""
+        self.node, self.policy = node, node.policy
+        self.check_bound()
+
+    @property
+    def blocked(self) -> bool:
+        return self.refused > 0 and self.policy.order == "in_order"
+
+    def add(self, run: Run, body: Json, node: Output) -> Entry:
+        """`node` is of the run's version, and says whether this is a command."""
+        policy, now, message = node.policy, clock.now(), encode(body)
+        if len(message) > _MOST_STORED:
+            raise NodeError(f"the message is over the limit of {format_size(PAYLOAD_BYTES)}")
+        entry = Entry(self.journal.next_key(now), now, body, len(message) + _ROW_OVERHEAD)
+        if policy.expiry or policy.confirm:
+            self._set_expiry(entry, run, node)
+        batch = self.journal.batch()
+        batch.rows[entries.ADD].append(
+            (
+                entry.key,
+                *self.owner,
+                run.plan.version,
+                "waiting",
+                run.key,
+                now,
+                entry.expires,
+                1 if policy.confirm else 0,
+                entry.size,
+                None,
+                message,
+            )
+        )
+        batch.counts[self.lane.name, "entry:handed"] += 1
+        full = self.backlog.bytes + entry.size > self.policy.max_bytes
+        if full and self.policy.overflow == "drop_newest":
+            self._record([entry], "discarded", "the buffer was full")
+            return entry
+        self.backlog.append(entry)
+        if full:
+            self.check_bound()
+        self.courier.wake()
+        return entry
+
+    def _set_expiry(self, entry: Entry, run: Run, node: Output) -> None:
+        born = run.facts.origin if node.policy.confirm else entry.produced_at
+        if born is None:
+            raise NodeError(
+                "a message of unknown age (retained, or from a backlog) drives no command; "
+                "to allow it, set allow_stale_commands on the trigger",
+                final=True,
+            )
+        if node.policy.expiry:
+            entry.expires = born + round(node.policy.expiry * clock.SECOND)
+        if node.policy.confirm:
+            entry.fate = asyncio.Future()
+            self.commands[entry.key] = entry
+
+    def check_bound(self) -> None:
+        full_outlets = self.lane.full_outlets
+        if self.backlog.bytes >= self.policy.max_bytes and self.policy.overflow == "hold":
+            full_outlets.add(self)
+        elif self in full_outlets:
+            full_outlets.remove(self)
+            self.lane.engine.scheduler.wake(self.lane)
+
+    def settle(self, done: Sequence[Entry], state: str, reason: str | None = None) -> None:
+        """Take entries out of the line, and record their fate."""
+        if not done:
+            return
+        backlog = self.backlog
+        for entry in done:
+            if backlog.head and backlog.head[0] is entry:
+                backlog.pop()
+            else:
+                backlog.remove(entry)
+        self._record(done, state, reason)
+        self.check_bound()
+
+    def _record(self, done: Sequence[Entry], state: str, reason: str | None) -> None:
+        batch = self.journal.batch()
+        batch.counts[self.lane.name, f"entry:{state}"] += len(done)
+        if state == "refused" and done[0].fate:
+            state = "rejected"
+        elif state == "refused":
+            self.refused += len(done)
+        if state == "delivered":
+            batch.rows[entries.DELIVERED] += [(entry.key,) for entry in done]
+        else:
+            batch.statements.append(entries.set_state([e.key for e in done], state, reason))
+        for entry in done if self.commands else ():
+            if self.commands.pop(entry.key, None) and entry.fate:
+                entry.fate.set_result((state, reason))
+
+    def drop_overdue(self) -> None:
+        """Settle what has expired, and what a full buffer drops. Entries being sent stay."""
+        now, sending = clock.now(), self.courier.sending
+        if (
+            self.policy.expiry
+            or self.commands
+            or (self.backlog.head and self.backlog.head[0].expires)
+        ):
+            known = dict.fromkeys([*self.backlog.head, *self.commands.values()])
+            late = [e for e in known if e.expires and e.expires <= now and e not in sending]
+            age = format_duration(self.policy.expiry) if self.policy.expiry else "its expiry"
+            self.settle(late, "expired", f"it was older than {age} before it could be sent")
+        excess = self.backlog.bytes - self.policy.max_bytes
+        if excess > 0 and self.policy.overflow == "drop_oldest" and not sending:
+            oldest = []
+            for entry in self.backlog.head:
+                oldest.append(entry)
+                if (excess := excess - entry.size) <= 0:
+                    break
+            self.settle(oldest, "discarded", "the buffer was full")
+
+    async def fate_of(self, key: int) -> Fate:
+        if (entry := self.commands.get(key)) and entry.fate:
+            return await asyncio.shield(entry.fate)
+        await self.journal.committed()
+        rows = await entries.get(self.journal.database, [key])
+        return (rows[0].state, rows[0].reason) if rows else ("delivered", None)
+
+    def withdraw(self, key: int, reason: str) -> None:
+        """Discard a command, unless it is on the wire."""
+        entry = self.commands.get(key)
+        if entry and not (entry in self.courier.sending and self.courier.on_the_wire):
+            self.settle([entry], "discarded", reason)
+
+    async def discard_waiting(self, reason: str, key: int | None = None) -> int:
+        async with self.courier.paused:
+            last, count = self.journal.next_key(clock.now()), 0
+            if key is not None:
+                await self.journal.committed()
+                stored = await entries.get(self.journal.database, [key])
+                one = [e for e in self.backlog.head if e.key == key] or [
+                    self._from_row(row)
+                    for row in stored
+                    if (row.pipeline, row.node, row.type, row.state) == (*self.owner, "waiting")
+                    and self.backlog.is_on_disk(key)
+                ]
+                self.settle(one, "discarded", reason)
+                return len(one)
+            while self.backlog.count:
+                if not self.backlog.head:
+                    await self.backlog.refill()
+                    continue
+                if not (some := [entry for entry in self.backlog.head if entry.key < last]):
+                    break
+                self.settle(some, "discarded", reason)
+                count += len(some)
+            return count
+
+    async def decide_on_refused(self, state: str, reason: str | None, key: int | None) -> int:
+        """Make refused entries, or one, `waiting` again or `discarded`."""
+        async with self.courier.paused:
+            await self.journal.committed()
+            after, count = (key or 1) - 1, 0
+            while rows := await self._read("refused", after):
+                if key is not None:
+                    rows = [row for row in rows if row.key == key]
+                batch = self.journal.batch()
+                batch.statements.append(entries.set_state([r.key for r in rows], state, reason))
+                batch.counts[self.lane.name, "entry:refused"] -= len(rows)
+                self.refused, count = self.refused - len(rows), count + len(rows)
+                if state == "waiting":  # they go back to their old places, at the front
+                    size = sum(row.size for row in rows)
+                    self.backlog.restart(self.backlog.count + len(rows), self.backlog.bytes + size)
+                else:
+                    batch.counts[self.lane.name, f"entry:{state}"] += len(rows)
+                if key is not None:
+                    break
+                after = rows[-1].key
+            self.courier.wake()
+            return count
+
+    async def _load(self, after: int) -> Sequence[Entry]:
+        return [self._from_row(row) for row in await self._read("waiting", after)]
+
+    def _from_row(self, row: entries.StoredEntry) -> Entry:
+        return self.commands.get(row.key) or Entry.load(row)
+
+    async def _read(self, state: str, after: int) -> Sequence[entries.StoredEntry]:
+        database = self.journal.database
+        return await entries.in_state(database, self.owner, state, after, HEAD_ITEMS, HEAD_BYTES)

@@ -1,0 +1,122 @@
+"""A pipeline version, compiled once into what the executor needs at each node."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from inspect import iscoroutinefunction
+from typing import Any, Literal
+
+from plantline_engine.model.declarations import Definition, Node
+from plantline_engine.model.pipeline import Graph, Pipeline, body_of
+from plantline_engine.model.policies import Retry
+from plantline_engine.model.records import VisitStatus
+from plantline_engine.runtime import actions
+from plantline_engine.sdk import Output, Step
+
+OUTSIDE_TIMEOUT = 30.0
+"""For an outside call that has no timeout of its own."""
+
+Mode = Literal["real", "sandbox", "unbuffered"]
+Incoming = tuple[str, str, Callable[[Any], Any] | None]
+"""An edge's source, port and test."""
+
+
+@dataclass(slots=True)
+class Tally:
+    """What a node has done since its counts were reset. It carries over between versions."""
+
+    completed: int = 0
+    failed: int = 0
+    skipped: int = 0
+    active: int = 0
+    last: VisitStatus | None = None
+
+
+@dataclass(slots=True)
+class Station:
+    name: str
+    node: Node
+    incoming: tuple[Incoming, ...]
+    opens_body: bool
+    """No edge leads to it, so in a loop's body it gets the item."""
+    act: Callable[[Any], Any]
+    inline: bool
+    """`act` is a plain function."""
+    outside: bool
+    """`act` itself talks to an outside system."""
+    writes: bool
+    stateful: bool
+    timeout: float | None
+    retry: Retry | None
+    stops_run: bool
+    body: tuple["Station", ...]
+    tally: Tally
+
+
+class Plan:
+    def __init__(
+        self, definition: Definition, version: int, tallies: defaultdict[str, Tally], mode: Mode
+    ) -> None:
+        assert isinstance(definition.model, Pipeline)
+        self.definition, self.version, self.mode = definition, version, mode
+        self.pipeline = pipeline = definition.model
+        self.name, self.history = pipeline.name, pipeline.history
+        self.sequential = pipeline.steps == "sequential"
+        self.variables = {"name": pipeline.name, "version": version, "labels": pipeline.labels}
+        self.next_sample = 0.0
+        """When a good run is next kept in full."""
+        self.stations: dict[str, Station] = {}
+        self._tallies = tallies
+        self.route = self._route(pipeline)
+
+    def entrance(self, trigger: str | None = None) -> str | None:
+        """Where a run that is fired by hand, or called, starts."""
+        triggers = self.pipeline.triggers
+        if trigger is not None:
+            return trigger if trigger in triggers else None
+        by_hand = (name for name, node in triggers.items() if node.type == "manual.trigger")
+        return next(by_hand, None) or next(iter(triggers), None)
+
+    def _route(self, graph: Graph) -> tuple[Station, ...]:
+        return tuple(self._station(name, graph) for name in graph.order)
+
+    def _station(self, name: str, graph: Graph) -> Station:
+        node, defaults = graph.nodes[name], self.pipeline.defaults
+        act = self._action(node)
+        inline = not iscoroutinefunction(act)
+        outside = node.effect != "none" and not inline and act is not actions.command
+        timeout = node.timeout or (None if node.parks else defaults.timeout)
+        body = body_of(node)
+        self.stations[name] = station = Station(
+            name=name,
+            node=node,
+            incoming=tuple(
+                (edge.source, graph.port_of(edge), edge.when.evaluate if edge.when else None)
+                for edge in graph.incoming[name]
+                if edge.enabled
+            ),
+            opens_body=not graph.incoming[name],
+            act=act,
+            inline=inline,
+            outside=outside,
+            writes=node.effect == "write",
+            stateful=isinstance(node, Step) and node.stateful,
+            timeout=timeout or (OUTSIDE_TIMEOUT if outside else None),
+            # A loop's own nodes take the default, and would otherwise have it squared.
+            retry=node.retry or (None if body else defaults.retry),
+            stops_run=(node.on_error or defaults.on_error) == "stop",
+            body=self._route(body) if body else (),
+            tally=self._tallies[name],
+        )
+        return station
+
+    def _action(self, node: Node) -> Callable[[Any], Any]:
+        if self.mode == "sandbox" and node.effect != "none":
+            return actions.pretend
+        if isinstance(node, Output):
+            if node.policy.preset == "direct" or self.mode == "unbuffered":
+                return actions.send_directly
+            return actions.command if node.policy.confirm else actions.hand_over
+        if isinstance(node, Step):
+            return actions.keep_state if node.stateful else node.run
+        return actions.pass_on

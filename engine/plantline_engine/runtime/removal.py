@@ -1,0 +1,82 @@
+"""Takes a pipeline out of the engine, without losing anything that nobody chose to give up."""
+
+import asyncio
+from contextlib import suppress
+
+from plantline_engine.model.errors import Conflict
+from plantline_engine.model.records import UNFINISHED, Notice
+from plantline_engine.runtime.lane import Lane
+from plantline_storage import history
+
+_GRACE = 2.0
+"""For what is merely in flight to finish by itself."""
+_LONGEST_WRITE = 40.0
+
+
+async def wind_down(lane: Lane, notice: Notice, discard: bool) -> str:
+    """Says what was given up."""
+    engine = lane.engine
+    lane.closing = True
+    engine.sync()
+    try:
+        for listener in engine.listeners.by_pipeline.get(lane.name, ()):
+            await listener.stopped()
+        await _drained(lane, _GRACE)
+        if (left := _leftovers(lane)) and not discard:
+            raise Conflict(f"'{lane.name}' still has {left}; deal with them, or discard them")
+        if left:
+            await _give_up(lane, notice)
+    except BaseException:
+        lane.closing = False
+        engine.notify("links")
+        raise
+    for outlet in lane.outlets.values():
+        await outlet.courier.finish()
+    del engine.lanes[lane.name]
+    lane.alarms.clear()
+    engine.states.drop(lane.name)
+    engine.listeners.retire(lane.name)
+    return left and f"discarded {left}"
+
+
+def _in_flight(lane: Lane) -> dict[str, int]:
+    return {
+        "unfinished runs": lane.queue.count + len(lane.active),
+        "buffered messages": sum(outlet.backlog.count for outlet in lane.outlets.values()),
+    }
+
+
+def _leftovers(lane: Lane) -> str:
+    stateful = [station for station in lane.plan.stations.values() if station.stateful]
+    counts = _in_flight(lane) | {
+        "refused messages": sum(outlet.refused for outlet in lane.outlets.values()),
+        "dead letters": lane.dead_letters,
+        "items held by nodes": sum(map(lane.alarms.holding, stateful)),
+    }
+    return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+
+
+async def _drained(lane: Lane, seconds: float, what: str = "") -> None:
+    with suppress(TimeoutError), lane.engine.changes.subscribed() as changes:
+        async with asyncio.timeout(seconds):
+            while any(count for name, count in _in_flight(lane).items() if what in name):
+                await changes.something_changed.wait()
+                changes.something_changed.clear()
+
+
+async def _give_up(lane: Lane, notice: Notice) -> None:
+    engine, why = lane.engine, f"{notice.by} deleted the pipeline"
+    unfinished = history.Filter(UNFINISHED, lane.name)
+    async for keys in history.keys(engine.database, unfinished):
+        await engine.operator.cancel(keys, engine.notice(notice.by, "the pipeline was deleted"))
+    lane.alarms.clear()
+    await _drained(lane, _LONGEST_WRITE, "runs")
+    if lane.active:
+        raise Conflict(f"a run of '{lane.name}' is in the middle of a write; try again")
+    await engine.journal.committed()
+    dead = history.Filter(["failed"], lane.name, dead_letters=True)
+    async for keys in history.keys(engine.database, dead):
+        await engine.operator.discard(keys)
+    for outlet in lane.outlets.values():
+        await outlet.discard_waiting(why)
+        await outlet.decide_on_refused("discarded", why, None)

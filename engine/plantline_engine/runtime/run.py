@@ -1,0 +1,174 @@
+"""A run, and how much of it is written down."""
+
+from collections.abc import Iterable
+from time import monotonic
+from typing import TYPE_CHECKING, Literal
+
+import msgspec
+
+from plantline_engine.model.records import Notice, RunStatus, TriggeredBy, Visit
+from plantline_engine.model.values import Json, decode, encode
+from plantline_storage import runs
+from plantline_storage.journal import Batch
+from plantline_storage.run_ids import id_of
+
+if TYPE_CHECKING:
+    from plantline_engine.runtime.plan import Plan
+
+ROW_OVERHEAD = 250
+"""About what a row and its index entries take, besides the data."""
+SAMPLE_EVERY = 60.0
+"""At standard history, one good run of each version is kept in full this often."""
+
+Place = tuple[str, tuple[int, ...]]
+"""A node, and the iteration of each loop around it."""
+
+
+class Facts(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+    """What no query filters by. Stored as an array: add fields only at the end."""
+
+    start: str
+    origin: int | None = None
+    """When its cause happened, which is where a command's age counts from. None if unknown."""
+    depth: int = 0
+    """How many runs led to this one."""
+    caller: int = 0
+    awaited: bool = False
+    attempt: int = 1
+    spent: float = 0
+    """Seconds of its timeout that it has used."""
+    failure: str | None = None
+    final: bool = False
+    retry_at: int = 0
+    cancelled: Notice | None = None
+    retry_of: int = 0
+    retried_as: int = 0
+    flush: Literal["due", "everything"] | None = None
+    result: Json = None
+    """Kept only for a caller that awaits it."""
+
+
+read_facts = msgspec.json.Decoder(Facts).decode
+read_visits = msgspec.json.Decoder(list[Visit]).decode
+_encode_any = msgspec.json.Encoder(enc_hook=repr).encode
+
+
+class Run:
+    __slots__ = (
+        "_checkpoints",
+        "_stored_as",
+        "duration_ms",
+        "ended",
+        "error",
+        "facts",
+        "key",
+        "plan",
+        "sent",
+        "size",
+        "started",
+        "status",
+        "trigger",
+        "trigger_json",
+        "triggered_by",
+        "unsaved",
+        "visits",
+    )
+
+    def __init__(
+        self,
+        key: int,
+        received: int,
+        plan: "Plan",
+        triggered_by: TriggeredBy,
+        trigger: Json,
+        facts: Facts,
+    ) -> None:
+        self.key, self.plan, self.triggered_by, self.facts = key, plan, triggered_by, facts
+        self.trigger, self.trigger_json = trigger, encode(trigger)
+        self.size = len(self.trigger_json) + ROW_OVERHEAD
+        self.status: RunStatus = "queued"
+        self.started, self.ended, self.duration_ms = received, 0, -1
+        self.error: str | None = None
+        self.sent = False
+        self.visits: dict[Place, Visit] = {}
+        self.unsaved: list[Visit] = []
+        self._checkpoints = 0
+        self._stored_as: object = None
+
+    @classmethod
+    def load(cls, row: runs.StoredRun, plan: "Plan", progress: Iterable[bytes] = ()) -> "Run":
+        facts = read_facts(row.facts)
+        run = cls(row.key, row.started, plan, row.triggered_by, decode(row.trigger), facts)
+        run.status, run.size = row.status, row.size
+        for checkpoint in progress:
+            run.visits |= {(visit.node, visit.at): visit for visit in read_visits(checkpoint)}
+            run._checkpoints += 1
+        return run
+
+    @property
+    def id(self) -> str:
+        return id_of(self.key)
+
+    def write(self, batch: Batch) -> None:
+        status, plan = self.status, self.plan
+        history, trigger, visits, size = plan.history, self.trigger_json, None, self.size
+        facts = encode(self.facts)
+        if self.ended:
+            history, visits = self._kept()
+            if history == "minimal" and status == "completed":
+                trigger = b"null"
+            size = len(trigger) + len(visits) + ROW_OVERHEAD
+            if self._checkpoints:
+                batch.rows[runs.DROP_PROGRESS].append((self.key,))
+        else:
+            if self.unsaved:
+                row = self.key, self._checkpoints, _encode_visits(self.unsaved)
+                batch.rows[runs.ADD_PROGRESS].append(row)
+                self.unsaved, self._checkpoints = [], self._checkpoints + 1
+            if self._stored_as == (status, self.error, facts):
+                return  # a loop would otherwise write its input again for each item
+            self._stored_as = status, self.error, facts
+        batch.rows[runs.SAVE].append(
+            (
+                self.key,
+                plan.name,
+                plan.version,
+                status,
+                self.started,
+                self.ended,
+                self.duration_ms,
+                self.triggered_by,
+                history,
+                1 if status == "completed" and not self.sent else 0,
+                1 if status == "failed" else 0,
+                size,
+                self.error,
+                facts,
+                trigger,
+                visits,
+            )
+        )
+
+    def _kept(self) -> tuple[Literal["minimal", "standard", "full"], bytes]:
+        plan, visits, good = self.plan, list(self.visits.values()), self.status == "completed"
+        if plan.history == "minimal":
+            # A retry must not feed a stateful node twice, so it needs those results.
+            needed = [] if good else [v for v in visits if plan.stations[v.node].stateful]
+            return "minimal", _encode_visits(needed)
+        if plan.history == "standard" and good:
+            if (now := monotonic()) < plan.next_sample:
+                for visit in visits:
+                    visit.result = None
+                    if (detail := visit.detail) and detail.pop("message", None) and not detail:
+                        visit.detail = None
+                return "standard", _encode_visits(visits)
+            plan.next_sample = now + SAMPLE_EVERY
+        return "full", _encode_visits(visits)
+
+
+def _encode_visits(visits: list[Visit]) -> bytes:
+    try:
+        return _encode_any(visits)
+    except (ValueError, TypeError, RecursionError):  # one node's bad result must not stop commits
+        lost = {"result": None, "detail": {"lost": "a result could not be stored as JSON"}}
+        return encode([msgspec.structs.replace(visit, **lost) for visit in visits])

@@ -1,0 +1,73 @@
+"""Fetches secrets on use, and keeps their values out of everything that is stored or shown."""
+
+import os
+import re
+from pathlib import Path
+
+import msgspec
+
+from plantline_engine.model.errors import BadInput, NotFound
+from plantline_engine.model.fields import Secret
+from plantline_engine.model.values import Json
+from plantline_engine.sdk import Down
+from plantline_engine.workspace import Workspace, write_durably
+
+_SHORTEST = 4
+"""Hiding anything shorter would garble ordinary text."""
+
+
+class Secrets:
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self._seen: list[str] = []
+
+    def reveal(self, secret: Secret) -> str:
+        try:
+            value = self._fetch(secret.store, secret.name)
+        except KeyError:
+            advice = {
+                "env": "it is not in the engine's environment",
+                "secret": f"set it with 'plantline secret set {secret.name}'",
+            }
+            raise Down(f"{secret.source} cannot be found: {advice[secret.store]}") from None
+        except (OSError, ValueError) as error:
+            cause = getattr(error, "strerror", "it is not UTF-8 text")
+            raise Down(f"{secret.source} cannot be read: {cause}") from None
+        self.hide(value)
+        return value
+
+    def hide(self, value: str) -> None:
+        if len(value) >= _SHORTEST and value not in self._seen:
+            self._seen = sorted([*self._seen, value], key=len, reverse=True)
+
+    def redact(self, value: Json) -> Json:
+        if not self._seen:
+            return value
+        if isinstance(value, str):
+            for secret in self._seen:
+                value = value.replace(secret, "[secret]")
+        elif isinstance(value, dict):
+            return {self.redact(key): self.redact(item) for key, item in value.items()}
+        elif isinstance(value, list):
+            return [self.redact(item) for item in value]
+        return value
+
+    def stored(self) -> dict[str, str]:
+        file = self.workspace.secrets
+        return msgspec.json.decode(file.read_bytes(), type=dict[str, str]) if file.exists() else {}
+
+    def store(self, name: str, value: str | None) -> None:
+        if not re.fullmatch(r"[\w.-]{1,100}", name):
+            raise BadInput("a secret's name is made of letters, digits, '.', '-' and '_'")
+        secrets = self.stored()
+        if value is not None:
+            secrets[name] = value
+        elif secrets.pop(name, None) is None:
+            raise NotFound(f"there is no secret '{name}'")
+        write_durably(self.workspace.secrets, msgspec.json.encode(secrets))
+
+    def _fetch(self, store: str, name: str) -> str:
+        if store == "file":
+            file = self.workspace.folder / Path(name).expanduser()
+            return file.read_text(encoding="utf-8-sig").rstrip("\r\n")
+        return os.environ[name] if store == "env" else self.stored()[name]

@@ -1,0 +1,36 @@
+import pytest
+
+from tests.support.commands import Commands
+from tests.support.mock_nodes import World
+from tests.support.mosquitto import Mosquitto
+from tests.support.plant import Plant
+
+
+@pytest.fixture
+def world():
+    """The outside world of the mock nodes."""
+    return World()
+
+
+@pytest.fixture
+async def plant(tmp_path, world):
+    """A running engine in this process."""
+    plant = await Plant(tmp_path / "plant").start()
+    yield plant
+    crash = plant.engine.crashed
+    await plant.stop()
+    assert not crash.done(), crash.exception()
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """The installed command, on a workspace of the test's own."""
+    commands = Commands(tmp_path)
+    yield commands
+    commands.kill_engine()
+
+
+@pytest.fixture
+def broker(tmp_path):
+    with Mosquitto(tmp_path / "broker") as broker:
+        yield broker
