@@ -1,0 +1,312 @@
+"""One MQTT session: aiomqtt, and the only place that reaches through it to paho.
+
+aiomqtt acknowledges on receipt, and paho makes several system calls for each packet. Here the
+caller acknowledges, and the socket is read and written in chunks. Both libraries are pinned.
+"""
+
+import asyncio
+import socket
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from io import BytesIO
+from time import monotonic
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
+
+import aiomqtt
+from paho.mqtt import client as paho
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+
+from plantline_engine.model.values import to_bytes
+from plantline_engine.sdk import Broke, Down, Host, Message, Refused
+
+if TYPE_CHECKING:
+    from plantline_engine.connectors.mqtt.connection import Mqtt
+
+T = TypeVar("T")
+
+_CHUNK = 128 * 1024
+_WINDOW = 1000
+_BRIEF = 10.0
+"""A persistent session that the broker ends this soon was probably taken over."""
+_PACKET_OVERHEAD = 128
+_QUOTA_EXCEEDED = 0x97
+
+
+class Session(aiomqtt.Client):
+    def __init__(self, broker: "Mqtt", host: Host, client_id: str, persistent: bool) -> None:
+        self._v5 = broker.version == "5"
+        super().__init__(
+            *broker.endpoint,
+            identifier=client_id,
+            username=broker.username,
+            password=host.secret(broker.password) if broker.password else None,
+            tls_context=broker.tls.context(host) if broker.tls else None,
+            keepalive=round(broker.keepalive),
+            max_inflight_messages=0,  # `window` does this
+            socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
+            **_session_options(broker, persistent),
+        )
+        self.on_message: Callable[[paho.MQTTMessage], None] = lambda _: None
+        self.after_read: Callable[[], None] = lambda: None
+        self.resumed = False
+        """The broker still had the session."""
+        self.window = _WINDOW
+        self._address, self._persistent = broker.address, persistent
+        self._largest_packet = 2**28
+        self._opened: float | None = None
+        self._lost: asyncio.Future[str] = asyncio.Future()
+        self._answered: asyncio.Future[None] | None = None
+        self._unconfirmed: dict[int, tuple[_Batch, int]] = {}
+        self._publishing = asyncio.Lock()
+        self._chunk, self._chunk_size, self._may_receive = BytesIO(), 0, False
+        self._reach_into_paho()
+
+    def _reach_into_paho(self) -> None:
+        client: Any = self._client
+        client.disable_logger()
+        client.manual_ack_set(True)
+        client.on_message = lambda _client, _data, message: self.on_message(message)
+        self._receive, client._sock_recv = client._sock_recv, self._receive_buffered
+        self._note_pong, client._handle_pingresp = client._handle_pingresp, self._on_pong
+
+    # Opening and closing
+
+    async def __aenter__(self) -> Self:
+        try:
+            await self._unless_lost(super().__aenter__())
+        except BaseException:
+            self._close("it was closed")
+            raise
+        self._opened = monotonic()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        try:
+            if not self._lost.done():
+                self._client.disconnect()
+                self._client.loop_write()
+        finally:
+            self._close("it was closed")
+
+    def _note_loss(self, why: str) -> None:
+        if not self._lost.done():
+            self._lost.set_result(why)
+
+    def _close(self, why: str) -> None:
+        self._note_loss(why)
+        self._client._sock_close()
+
+    async def until_lost(self) -> None:
+        raise Down(await asyncio.shield(self._lost))
+
+    async def _unless_lost(self, work: Awaitable[T], failure: type[Down] = Down) -> T:
+        waiting: asyncio.Future[Any] = asyncio.ensure_future(work)
+        try:
+            await asyncio.wait([waiting, self._lost], return_when=asyncio.FIRST_COMPLETED)
+            if not waiting.done():
+                raise failure(self._lost.result())
+            return cast(T, waiting.result())
+        except aiomqtt.MqttError as error:
+            cause = self._lost.result() if self._lost.done() else f"{self._address}: {error}"
+            raise failure(cause) from None
+        finally:
+            waiting.cancel()
+
+    def _on_connect(
+        self, client: Any, data: Any, flags: Any, code: Any, properties: Any = None
+    ) -> None:
+        if code.is_failure:
+            self._note_loss(f"{self._address} refused the connection: {code}")
+            return
+        self.resumed = flags.session_present
+        self.window = min(getattr(properties, "ReceiveMaximum", _WINDOW), _WINDOW)
+        self._largest_packet = getattr(properties, "MaximumPacketSize", self._largest_packet)
+        super()._on_connect(client, data, flags, code, properties)
+
+    def _on_disconnect(self, client: Any, data: Any, flags: Any, code: Any, _: Any = None) -> None:
+        why = f"{self._address} closed the connection"
+        if flags.is_disconnect_packet_from_server:
+            why += f": {code}"
+        elif code == "Keep alive timeout":
+            why = f"{self._address} stopped answering"
+        elif self._opened is None:
+            why += " before accepting it; check the port, tls and version"
+        elif self._persistent and monotonic() - self._opened < _BRIEF:
+            why += " soon after it opened"
+        if why.endswith(("soon after it opened", "taken over")):
+            why += f"; if this repeats, a copy of this workspace may be using id {self.identifier}"
+        self._note_loss(why)  # paho closes the socket itself, and holds its locks here
+
+    # The socket. paho's connect runs in a thread, which may outlive a cancelled open.
+
+    def _on_socket_open(self, client: paho.Client, data: Any, sock: Any) -> None:
+        def watch() -> None:
+            if self._lost.done():
+                sock.close()
+            else:
+                self._loop.add_reader(sock.fileno(), self._guarded, self._read_chunk)
+                self._misc_task = self._loop.create_task(self._misc_loop())
+
+        self._loop.call_soon_threadsafe(watch)
+
+    def _on_socket_register_write(self, client: paho.Client, data: Any, sock: Any) -> None:
+        self._loop.call_soon_threadsafe(self._guarded, self._write)
+
+    def _on_socket_unregister_write(self, client: paho.Client, data: Any, sock: Any) -> None:
+        if sock.fileno() >= 0:
+            self._loop.remove_writer(sock.fileno())
+
+    def _guarded(self, work: Callable[[], object]) -> None:
+        try:
+            if not self._lost.done():
+                work()
+        except Exception as error:
+            self._close(f"{self._address}: {error}")
+
+    def _write(self) -> None:
+        self._client.loop_write()
+        if self._client.want_write() and (sock := self._client.socket()):
+            self._loop.add_writer(sock.fileno(), self._guarded, self._write)
+
+    def _read_chunk(self) -> None:
+        try:
+            self._may_receive = True
+            # A chunk is larger than a TLS record, so nothing stays behind in the TLS layer.
+            while not self._client.loop_read() and self._chunk.tell() < self._chunk_size:
+                pass
+        finally:
+            self.after_read()
+
+    def _receive_buffered(self, size: int) -> bytes:
+        if data := self._chunk.read(size):
+            return data
+        if not self._may_receive:
+            raise BlockingIOError
+        self._may_receive = False
+        data = self._receive(_CHUNK)
+        self._chunk, self._chunk_size = BytesIO(data), len(data)
+        return self._chunk.read(size)
+
+    @contextmanager
+    def _in_one_write(self) -> Iterator[None]:
+        client: Any = self._client
+        packets: list[bytes] = []
+        client._packet_queue = lambda _command, packet, *_: packets.append(packet)
+        try:
+            yield
+        finally:
+            del client._packet_queue
+            if packets:
+                client._packet_queue(paho.PUBACK, b"".join(packets), 0, 1)
+
+    # Receiving
+
+    async def subscribe_to(self, filters: list[str], qos: int) -> None:
+        codes = await self._unless_lost(self.subscribe([(one, qos) for one in filters]))
+        for one, code in zip(filters, codes, strict=True):
+            if getattr(code, "is_failure", False):
+                raise Down(f"{self._address} refused the subscription to '{one}': {code}")
+
+    async def unsubscribe_from(self, filters: list[str]) -> None:
+        if filters:
+            await self._unless_lost(self.unsubscribe(filters))
+
+    def acknowledge(self, message_ids: list[int]) -> None:
+        if not self._lost.done():
+            with self._in_one_write():
+                for message_id in message_ids:
+                    self._client.ack(message_id, 1)
+
+    async def round_trip(self, failure: type[Down] = Down) -> None:
+        """Returns once the broker has read all that was sent before."""
+        while earlier := self._answered:
+            await self._unless_lost(asyncio.shield(earlier), failure)
+        self._answered = answered = asyncio.Future[None]()
+        self._client._send_pingreq()
+        await self._unless_lost(asyncio.shield(answered), failure)
+
+    def _on_pong(self) -> Any:
+        if self._answered:
+            self._answered.set_result(None)
+            self._answered = None
+        return self._note_pong()
+
+    # Publishing
+
+    async def publish_all(
+        self, messages: Sequence[Message], qos: int, retain: bool
+    ) -> dict[int, Refused]:
+        """Returns when all are confirmed or refused, with the refusals by their index."""
+        if not self._v5:
+            return await self._publish_all(messages, qos, retain)
+        async with self._publishing:  # the broker's window is for the session, not for each output
+            return await self._publish_all(messages, qos, retain)
+
+    async def _publish_all(
+        self, messages: Sequence[Message], qos: int, retain: bool
+    ) -> dict[int, Refused]:
+        if self._lost.done():
+            raise Down(self._lost.result())
+        batch = _Batch()
+        with self._in_one_write():
+            for index, message in enumerate(messages):
+                try:
+                    message_id = self._publish(message, qos, retain)
+                except ValueError as error:
+                    batch.refusals[index] = Refused(str(error))
+                    continue
+                if qos:
+                    self._unconfirmed[message_id] = batch, index
+                    batch.open += 1
+        if batch.open:
+            await self._unless_lost(batch.confirmed, Broke)
+        else:
+            await self.round_trip(Broke)
+        if batch.over_quota:
+            raise Down(f"{self._address} says that a quota is exceeded")
+        return batch.refusals
+
+    def _publish(self, message: Message, qos: int, retain: bool) -> int:
+        topic, payload, properties = message.body["topic"], to_bytes(message.body["payload"]), None
+        if self._v5:
+            if len(payload) + len(topic.encode()) + _PACKET_OVERHEAD > self._largest_packet:
+                raise ValueError(f"the broker takes at most {self._largest_packet:,} bytes")
+            properties = Properties(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
+            properties.UserProperty = [
+                ("plantline-id", message.id),
+                ("plantline-produced-at", message.produced),
+            ]
+        sent = self._client.publish(topic, payload, qos, retain, properties)
+        if sent.rc:
+            raise Down(f"{self._address}: {paho.error_string(sent.rc)}")
+        return sent.mid
+
+    def _on_publish(self, client: Any, data: Any, message_id: int, code: Any, _: Any) -> None:
+        batch, index = self._unconfirmed.pop(message_id)
+        if code.value == _QUOTA_EXCEEDED:  # it passes, so it is no refusal
+            batch.over_quota = True
+        elif code.is_failure:
+            batch.refusals[index] = Refused(f"the broker refused it: {code}")
+        batch.open -= 1
+        if not batch.open and not batch.confirmed.done():
+            batch.confirmed.set_result(None)
+
+
+class _Batch:
+    def __init__(self) -> None:
+        self.open = 0
+        self.over_quota = False
+        self.refusals: dict[int, Refused] = {}
+        self.confirmed: asyncio.Future[None] = asyncio.Future()
+
+
+def _session_options(broker: "Mqtt", persistent: bool) -> dict[str, Any]:
+    if broker.version != "5":
+        return {"clean_session": not persistent}
+    properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+    properties.ReceiveMaximum = _WINDOW
+    if persistent:
+        properties.SessionExpiryInterval = round(broker.session_expiry)
+    version = aiomqtt.ProtocolVersion.V5
+    return {"protocol": version, "clean_start": not persistent, "properties": properties}
