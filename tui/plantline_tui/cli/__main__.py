@@ -1,0 +1,3 @@
+from plantline_tui.cli import main
+
+main()

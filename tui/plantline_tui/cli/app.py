@@ -1,0 +1,128 @@
+"""What all commands share: the application, its common options, and the way to the engine."""
+
+import asyncio
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from plantline_engine.model import limits
+from plantline_engine.model.calls import Call
+from plantline_engine.model.errors import BadInput, Problem
+from plantline_engine.model.units import format_size
+from plantline_engine.model.values import Json, read_payload
+from plantline_engine.workspace import Workspace
+
+R = TypeVar("R")
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why; it goes in the audit log.")]
+Input = Annotated[
+    str | None,
+    typer.Option("--input", metavar="FILE", help="The input, as JSON; - reads standard input."),
+]
+Paths = Annotated[list[Path], typer.Argument(help="Files, or folders of them.")]
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+def group(about: str) -> typer.Typer:
+    return typer.Typer(
+        help=about,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        add_completion=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+
+
+app = group("Edit, watch, replay and stop a plant's pipelines. With no command: the console.")
+
+
+class Chosen:
+    """The value of `--workspace`."""
+
+    folder: Path | None = None
+
+
+def workspace() -> Workspace:
+    return Workspace.locate(Chosen.folder)
+
+
+def hoist_workspace(arguments: list[str]) -> list[str]:
+    """`--workspace` may stand after the command too."""
+    for n, argument in enumerate(arguments):
+        if argument == "--":
+            break
+        if argument.partition("=")[0] in ("--workspace", "-w"):
+            end = n + (1 if "=" in argument else 2)
+            return arguments[n:end] + arguments[:n] + arguments[end:]
+    return arguments
+
+
+def ask(call: Call[R]) -> R:
+    from plantline_engine.client import Client
+
+    async def asking() -> R:
+        async with Client(workspace()) as engine:
+            return await engine.ask(call, timeout=None if call.changes else 60)
+
+    return asyncio.run(asking())
+
+
+def parsed(parse: Callable[..., R], *given: Any) -> R:
+    try:
+        return parse(*given)
+    except ValueError as error:
+        raise BadInput(str(error)) from None
+
+
+def read_files(paths: Iterable[Path]) -> dict[str, str]:
+    files, problems = {}, []
+    for file in (file for path in paths for file in _files_in(path)):
+        try:
+            files[str(file)] = _read(file, limits.DEFINITION_BYTES).decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            problems.append(Problem(str(file), line, "this is not UTF-8 text; save it as UTF-8"))
+    if problems:
+        raise BadInput("nothing was changed", problems)
+    return files
+
+
+def read_input(source: str | None) -> Json:
+    """As a trigger would take it: JSON if it is that, else text or bytes."""
+    if source is None:
+        return None
+    data = _read(Path(source), limits.PAYLOAD_BYTES)
+    value, remarks = read_payload(data)
+    if remarks and remarks["format"] == "text" and value.lstrip().startswith(("{", "[")):
+        raise BadInput(remarks["quality"].replace("the message", "the input"))
+    return value
+
+
+def _files_in(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    found = [
+        file
+        for file in sorted(path.rglob("*"))
+        if file.suffix.lower() in _SUFFIXES
+        and not any(part.startswith(".") for part in file.relative_to(path).parts)
+    ]
+    if not found:
+        raise BadInput(f"{path} holds no .yaml, .yml or .json file")
+    return found
+
+
+def _read(file: Path, limit: int) -> bytes:
+    try:
+        with sys.stdin.buffer if str(file) == "-" else file.open("rb") as stream:
+            data = stream.read(limit + 1)
+    except OSError as error:
+        raise BadInput(f"cannot read {file}: {error.strerror}") from None
+    if len(data) > limit:
+        raise BadInput(f"{file} is over the limit of {format_size(limit)}")
+    return data

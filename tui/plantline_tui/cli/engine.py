@@ -1,0 +1,121 @@
+"""`plantline engine` and `plantline logs`."""
+
+import asyncio
+import os
+import time
+from typing import Annotated
+
+import typer
+
+from plantline_engine.model.calls import GetStatus
+from plantline_engine.model.errors import NotFound, NotNow
+from plantline_engine.model.units import format_size
+from plantline_tui.cli.app import AsJson, app, ask, group, workspace
+from plantline_tui.cli.output import local_time, say, show, show_json, show_table
+
+engine = group("Start, stop and inspect the workspace's engine.")
+app.add_typer(engine, name="engine", no_args_is_help=True)
+
+Safe = Annotated[
+    bool, typer.Option("--safe", help="Hold triggers, runs and outputs until 'plantline resume'.")
+]
+
+
+@engine.command()
+def start(safe: Safe = False) -> None:
+    """Start the engine in the background, and return when it is ready."""
+    from plantline_tui.launch import start_engine, status_of
+
+    here = workspace()
+    if status := asyncio.run(status_of(here)):
+        if safe and not status.controls.safe:
+            raise NotNow("the engine is already running, and not safe; stop it, or use 'estop all'")
+        say(f"the engine of '{here.name}' is already running (pid {status.pid})")
+    else:
+        status = asyncio.run(start_engine(here, safe=safe))
+        say(f"the engine of '{here.name}' is running (pid {status.pid})")
+
+
+@engine.command()
+def run(safe: Safe = False, detach: Annotated[bool, typer.Option(hidden=True)] = False) -> None:
+    """Run the engine in the foreground, as systemd wants it."""
+    if detach and os.fork():  # so that it is nobody's child, and never a zombie
+        os._exit(0)
+    from plantline_engine.api import process
+
+    async def serve() -> None:
+        stop = process.stop_on_signals()
+        async with process.serving(workspace(), safe=safe, echo=not detach) as running:
+            if detach:
+                process.report_ready()
+            await running.unless_crashed(stop.wait())
+
+    process.run(serve())
+
+
+@engine.command()
+def stop() -> None:
+    """Stop the engine. Unfinished runs and buffered messages go on at the next start."""
+    from plantline_tui.launch import stop_engine
+
+    stopped = asyncio.run(stop_engine(workspace()))
+    say("the engine has stopped" if stopped else "no engine was running")
+
+
+@engine.command()
+def status(as_json: AsJson = False) -> None:
+    """Show the engine's state. Exits with 3 if none runs."""
+    now = ask(GetStatus())
+    if as_json:
+        return show_json(now)
+    load, controls = now.load, now.controls
+    rows = [
+        ("workspace", workspace().folder),
+        ("engine", f"{now.version}, pid {now.pid}, since {local_time(now.started)}"),
+        ("pipelines", now.pipelines),
+        ("runs", f"{load.running:,} running, {load.waiting:,} waiting, {load.queued:,} queued"),
+        ("dead letters", f"{now.dead_letters:,}"),
+        ("buffered", f"{load.buffered:,}"),
+        (
+            "database",
+            f"{format_size(now.database_bytes)}, of which WAL {format_size(now.wal_bytes)}",
+        ),
+        ("free disk", format_size(now.free_bytes)),
+    ]
+    for title, notice in (
+        (f"STOPPED ({controls.stop_scope})", controls.stop),
+        ("MAINTENANCE", controls.maintenance),
+    ):
+        if notice:
+            rows.append((title, f"by {notice.by} at {local_time(notice.at)}: {notice.reason}"))
+    if controls.safe:
+        rows.append(("SAFE", "all is held until 'plantline resume'"))
+    if now.storage_fault:
+        rows.append(("INTAKE PAUSED", now.storage_fault))
+    return show_table(rows)
+
+
+@app.command()
+def logs(
+    lines: Annotated[int, typer.Option("--lines", "-n", min=1, help="How many.")] = 100,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Print the engine's log. It works with the engine stopped."""
+    here = workspace()
+    if not here.log.exists():
+        raise NotFound(f"{here.folder} has no log; no engine has run there")
+    place = here.log.stat().st_size
+    if as_json:
+        return show_json(here.read_log(lines))
+    for line in here.read_log(lines):
+        show(line)
+    while follow:
+        print(end="", flush=True)
+        time.sleep(0.25)
+        with here.log.open("a+", errors="replace") as log:  # it is absent while it rotates
+            log.seek(place if log.tell() >= place else 0)
+            for line in log.read().splitlines():
+                show(line)
+            place = log.tell()
+    return None

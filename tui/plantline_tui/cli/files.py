@@ -1,0 +1,102 @@
+"""Commands that take pipeline files."""
+
+import asyncio
+import os
+from typing import Annotated
+
+import typer
+
+from plantline_engine.model import calls
+from plantline_engine.model.errors import BadInput
+from plantline_engine.model.units import parse_duration
+from plantline_engine.workspace import login_of
+from plantline_tui.cli.app import (
+    AsJson,
+    Input,
+    Paths,
+    app,
+    ask,
+    parsed,
+    read_files,
+    read_input,
+    workspace,
+)
+from plantline_tui.cli.output import say, show, show_json
+
+
+@app.command()
+def validate(paths: Paths, as_json: AsJson = False) -> None:
+    """Check files, with no engine. Prints every fault as file:line: message."""
+    from plantline_engine.model.validation import check
+    from plantline_engine.sdk.catalogue import discover
+
+    checked = check(read_files(paths), discover())
+    if as_json:
+        show_json(checked.problems)
+    else:
+        for problem in checked.problems:
+            say(str(problem))
+    if checked.errors:
+        raise typer.Exit(BadInput.exit_code)
+    for kind, name in (definition.key for definition in checked.definitions if not as_json):
+        show(f"{kind} {name}: ok")
+
+
+@app.command()
+def run(
+    paths: Paths,
+    pipeline: Annotated[str | None, typer.Option(help="Which one, if there are several.")] = None,
+    source: Input = None,
+    sandbox: Annotated[bool, typer.Option("--sandbox", help="Touch nothing outside.")] = False,
+    patience: Annotated[str, typer.Option(help="How long to wait for a destination.")] = "15s",
+) -> None:
+    """Run a pipeline once in a throwaway workspace, and print its result as JSON."""
+    files, value, seconds = read_files(paths), read_input(source), parsed(parse_duration, patience)
+    from plantline_engine.api.one_run import run_once
+
+    home, user = workspace(), login_of(os.getuid())
+    finished = asyncio.run(
+        run_once(files, pipeline, value, home=home, by=user, sandbox=sandbox, patience=seconds)
+    )
+    outcome = finished.outcome
+    if outcome.status.startswith("completed"):
+        show_json(outcome.result, indent=0)
+    if outcome.error:
+        say(f"{outcome.status.replace('_', ' ')}: {outcome.error}")
+    for line in finished.undelivered:
+        say(f"error: {line}")
+    if finished.undelivered or not outcome.status.startswith("completed"):
+        raise typer.Exit(1)
+
+
+@app.command()
+def apply(
+    paths: Paths,
+    message: Annotated[str, typer.Option("--message", "-m", help="Why, for the versions.")] = "",
+    as_json: AsJson = False,
+) -> None:
+    """Validate and save, all or nothing. Starts the engine if none runs."""
+    from plantline_tui.launch import start_engine, status_of
+
+    files, here = read_files(paths), workspace()
+    if not asyncio.run(status_of(here)):
+        if not here.exists:  # a faulty first file should leave no workspace behind
+            from plantline_engine.model.validation import check
+            from plantline_engine.sdk.catalogue import discover
+
+            check(files, discover()).or_raise()
+        say(f"started the engine of '{here.name}' (pid {asyncio.run(start_engine(here)).pid})")
+    show_applied(ask(calls.Apply(files, message)), as_json)
+
+
+def show_applied(result: calls.ApplyResult, as_json: bool = False) -> None:
+    if as_json:
+        return show_json(result)
+    for problem in result.problems:
+        say(str(problem))
+    for one in result.applied:
+        summary = f": {one.summary}" if one.summary else ""
+        show(f"{one.kind} {one.name} v{one.version} {one.change}{summary}")
+    for note in result.notes:
+        say(f"warning: {note}")
+    return None

@@ -1,0 +1,90 @@
+"""Starts and stops a workspace's engine, which outlives whoever started it."""
+
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+from datetime import UTC, datetime
+
+import psutil
+
+from plantline_engine.client import Client
+from plantline_engine.model.calls import EmergencyStop, GetStatus
+from plantline_engine.model.errors import BadInput, NoEngine, PlantlineError
+from plantline_engine.model.records import Notice
+from plantline_engine.model.status import EngineStatus, Stopped
+from plantline_engine.workspace import READY, Hold, Workspace, login_of
+
+_PATIENCE = 60.0
+_STOP_PATIENCE = 3.0
+
+
+async def status_of(workspace: Workspace) -> EngineStatus | None:
+    try:
+        async with Client(workspace) as engine:
+            return await engine.ask(GetStatus(), timeout=10)
+    except NoEngine:
+        return None
+
+
+async def start_engine(workspace: Workspace, *, safe: bool = False) -> EngineStatus:
+    """Returns once the engine is ready. If another was quicker to start, that one counts."""
+    workspace.create()
+    said = await asyncio.to_thread(_spawn, workspace, safe)
+    if not said.endswith(READY) and "already running" not in said:
+        raise NoEngine(f"the engine did not start: {said or 'it was killed'}")
+    deadline = asyncio.get_running_loop().time() + _PATIENCE
+    while not (status := await status_of(workspace)):
+        if not workspace.engine_pid() or asyncio.get_running_loop().time() > deadline:
+            raise NoEngine(f"the engine of '{workspace.name}' does not answer; see its log")
+        await asyncio.sleep(0.1)
+    return status
+
+
+def _spawn(workspace: Workspace, safe: bool) -> str:
+    """What the new engine says before it lets go of its output."""
+    command = [sys.executable, "-P", "-m", "plantline_tui.cli", "--workspace", workspace.folder]
+    with subprocess.Popen(
+        [*map(str, command), "engine", "run", "--detach", *["--safe"] * safe],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
+        cwd="/",
+        text=True,
+    ) as child:
+        return child.communicate()[0].strip().removeprefix("error: ")
+
+
+async def stop_engine(workspace: Workspace) -> bool:
+    """Returns once it has exited; False if none was running."""
+    if not (pid := workspace.engine_pid()):
+        return False
+    try:
+        process = psutil.Process(pid)
+        process.send_signal(signal.SIGTERM)
+        async with asyncio.timeout(_PATIENCE):
+            while process.status() != psutil.STATUS_ZOMBIE:  # noqa: ASYNC110 (it is no child of ours)
+                await asyncio.sleep(0.02)
+    except psutil.NoSuchProcess:
+        pass
+    except TimeoutError:
+        raise PlantlineError(f"the engine has not stopped; 'kill -9 {pid}' loses nothing") from None
+    return True
+
+
+async def emergency_stop(engine: Client, call: EmergencyStop) -> Stopped | None:
+    """None if the engine is dead or hung. The stop is then left in the workspace for it."""
+    workspace = engine.workspace
+    workspace.confirm(call.confirm)
+    if not call.reason.strip():
+        raise BadInput("give a reason; it goes in the audit log")
+    try:
+        return await engine.ask(call, timeout=_STOP_PATIENCE)
+    except NoEngine:
+        if not workspace.exists:
+            raise
+    notice = Notice(login_of(os.getuid()), call.reason, datetime.now(UTC))
+    workspace.leave_hold(Hold(call.scope, notice))
+    return None
