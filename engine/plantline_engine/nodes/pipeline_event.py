@@ -1,0 +1,70 @@
+"""The trigger for the end of another pipeline's run."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Annotated, Literal
+
+from msgspec.structs import asdict
+from pydantic import BeforeValidator, Field
+
+from plantline_engine.sdk import Intake, Json, Name, Outcome, Pipeline, Reference, Skipped, Trigger
+
+Ending = Literal["completed", "completed_with_errors", "failed", "cancelled", "any"]
+
+
+def listed(given: Json) -> Json:
+    return given if isinstance(given, list) else [given]
+
+
+class PipelineEventTrigger(Trigger):
+    """Fires when a run of another pipeline ends.
+
+    The result has that run's `id`, `pipeline`, `status`, `result` and `error`. The fire is stored
+    together with the end that caused it, so a crash neither loses nor repeats it.
+    """
+
+    type = "pipeline_event.trigger"
+    answers_callers = True
+    example = """
+        node: {type: pipeline_event.trigger, pipelines: [grade-tool], statuses: [failed]}
+        input: {pipeline: grade-tool, status: failed, error: "check: $input.vibration is missing"}
+        result: {pipeline: grade-tool, status: failed, error: "check: $input.vibration is missing"}
+    """
+
+    pipelines: Annotated[
+        list[Name],
+        Field(min_length=1),
+        BeforeValidator(listed, json_schema_input_type=str | list[str]),
+    ]
+    """The pipeline to watch, or a list of them."""
+    statuses: Annotated[
+        list[Ending],
+        Field(min_length=1),
+        BeforeValidator(listed, json_schema_input_type=Ending | list[Ending]),
+    ] = Field(default=["any"])
+    """The endings to fire for."""
+    max_depth: int = Field(default=3, ge=1, le=10)
+    """The longest chain of runs that start each other. Past it a fire is skipped."""
+
+    def references(self) -> Iterator[Reference]:
+        return (Reference("pipelines", "pipeline", name) for name in self.pipelines)
+
+    def faults(self, pipeline: Pipeline) -> Iterator[tuple[str, str]]:
+        if pipeline.name in self.pipelines:
+            yield "pipelines", "a pipeline cannot watch itself: each run would start another"
+
+    async def listen(self, intake: Intake) -> None:
+        with intake.watching(self.pipelines, partial(self._ended, intake)):
+            intake.listening()
+            await asyncio.Future()
+
+    def _ended(self, intake: Intake, outcome: Outcome, depth: int) -> None:
+        if outcome.status not in self.statuses and "any" not in self.statuses:
+            return
+        if depth >= self.max_depth:
+            intake.skip("too_deep")
+            return
+        with suppress(Skipped):
+            intake.fire(asdict(outcome), {"chainDepth": depth + 1})
