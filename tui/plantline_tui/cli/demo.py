@@ -7,24 +7,35 @@ import typer
 
 from plantline_engine.model import calls
 from plantline_tui.cli.app import Chosen, app, ask
-from plantline_tui.cli.output import show_table
+from plantline_tui.cli.console import Ascii, NoMouse, Theme, need_terminal
+from plantline_tui.cli.output import say, show_table
 
 
 @app.command()
 def demo(
-    context: typer.Context,
     headless: Annotated[
         float | None,
         typer.Option(metavar="SECONDS", min=0, help="Run this long, then print a summary."),
     ] = None,
+    ascii_only: Ascii = False,
+    no_mouse: NoMouse = False,
+    theme: Theme = "terminal",
 ) -> None:
     """Start a simulated plant in a throwaway workspace, and open the console on it."""
     from plantline_demo.launch import demo_plant
 
+    if headless is None:
+        need_terminal("--headless 5 prints a summary instead")
+        say("starting the simulated plant...")
     with demo_plant() as workspace:
-        Chosen.folder = workspace.folder
-        time.sleep(headless or 0)
-        _summarise()
+        if headless is None:
+            from plantline_tui.shell.terminal import run_console
+
+            run_console(workspace, "runs", ascii_only, not no_mouse, theme)
+        else:
+            Chosen.folder = workspace.folder
+            time.sleep(headless)
+            _summarise()
 
 
 def _summarise() -> None:

@@ -1,0 +1,1 @@
+from tests.console.driving import console  # noqa: F401

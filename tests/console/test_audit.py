@@ -1,0 +1,19 @@
+from tests.support.plant import chain
+
+
+async def test_audit_lists_filters_and_follows(plant, console):
+    await plant.apply(chain("{type: mock.call}"))
+    ui = await console("audit")
+    await ui.sees("pipeline test")
+    await plant.estop("outputs")
+    await ui.sees("estop", "a drill", "EMERGENCY STOP")
+    await ui.type("/drill\n")
+    await ui.sees("/ drill", without=["pipeline test"])
+    await ui.press("enter")
+    await ui.sees("Audit entry", "why: a drill")
+    await ui.press("escape", "?")
+    await ui.sees("Help")
+    await ui.press("escape", "ctrl+p")
+    await ui.sees("Actions")
+    await ui.press("escape", ":")
+    await ui.sees("palette")

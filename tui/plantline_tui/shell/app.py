@@ -1,0 +1,301 @@
+"""The console: its link to the engine, its stack of views, and the way from a key to an action."""
+
+import asyncio
+import inspect
+import os
+import pkgutil
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
+from importlib import import_module
+from typing import Any, ClassVar, NamedTuple, TypeVar
+
+from textual import events
+from textual.app import App
+from textual.filter import LineFilter
+from textual.screen import Screen
+from textual.widget import Widget
+from textual.widgets import Input
+
+from plantline_engine.client import Client
+from plantline_engine.model.errors import BadInput, NoEngine, NotNow, PlantlineError, hint
+from plantline_engine.model.status import EngineStatus
+from plantline_engine.workspace import Workspace
+from plantline_tui import screens
+from plantline_tui.shell import look
+from plantline_tui.shell.actions import Offer, action, best, offers_of
+from plantline_tui.shell.view import Dialog, Surface, View
+from plantline_tui.widgets.lines import Note, wrap
+
+R = TypeVar("R")
+V = TypeVar("V", bound=Callable[..., View])
+
+SMALLEST = 80, 24
+_REATTACH_SECONDS = 0.5
+
+
+class Tab(NamedTuple):
+    title: str
+    count: Callable[[EngineStatus], int]
+
+
+class Lost(NamedTuple):
+    since: datetime
+    why: str
+    way_out: str
+
+
+class TooSmall(Dialog[None]):
+    DEFAULT_CSS = "TooSmall > #box { width: 100%; height: 100%; border: none; }"
+
+    def body(self) -> Iterable[Widget]:
+        def lines(width: int) -> Any:
+            need, have = ("x".join(map(str, size)) for size in (SMALLEST, self.app.size))
+            return wrap(f"The console needs {need}; this terminal is {have}.", width)
+
+        yield Note(lines)
+
+
+class Console(App[None], inherit_bindings=False):
+    ENABLE_COMMAND_PALETTE = False
+
+    tabs: ClassVar[dict[str, Tab]] = {}
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        command: str = "overview",
+        *,
+        ascii_only: bool = False,
+        read_only: bool = False,
+        theme: str = "terminal",
+    ) -> None:
+        self.ascii_only, self._ascii = ascii_only, [look.Ascii()] * ascii_only
+        # Textual takes the colour out of an ANSI theme, but only greys any other.
+        super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
+        for package in (screens, import_module(__package__)):
+            for module in pkgutil.iter_modules(package.__path__):
+                import_module(f"{package.__name__}.{module.name}")
+        self.workspace, self.read_only, self.engine = workspace, read_only, Client(workspace)
+        self.status: EngineStatus | None = None
+        self.lost: Lost | None = None
+        self.copied = ""
+        self._first_command = command
+        self.animation_level = "none"
+        self.ansi_theme_dark, self.ansi_theme_light = look.DARK_PALETTE, look.LIGHT_PALETTE
+        for known in look.THEMES.values():
+            self.register_theme(known)
+        self.theme = "terminal" if self.no_color else theme
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        return [*super().get_line_filters(), *self._ascii]
+
+    def on_mount(self) -> None:
+        self.run_worker(self._follow_engine())
+        self.attempt(self._begin)
+
+    async def _begin(self) -> None:
+        try:
+            if inspect.isawaitable(begun := self._start(*self._parse(self._first_command))):
+                await begun
+        finally:
+            if not self.views:
+                self.run_command("overview")
+
+    # The engine
+
+    async def _follow_engine(self) -> None:
+        async with self.engine:
+            while True:
+                try:
+                    async for pulse in self.engine.pulses():
+                        self._pulsed(pulse.status, pulse.changed)
+                except PlantlineError as error:
+                    self._lose(error)
+                await asyncio.sleep(_REATTACH_SECONDS)
+
+    def _pulsed(self, status: EngineStatus, changed: list[str]) -> None:
+        # What changed while nobody was listening is in no pulse.
+        was_away, self.lost, self.status = self.lost or not self.status, None, status
+        for view in self.views[-1:]:
+            view.header.repaint()
+        if isinstance(surface := self.screen, Surface):
+            surface.reload() if was_away else surface.pulsed(changed)
+
+    def _lose(self, error: PlantlineError) -> None:
+        since = self.lost.since if self.lost else datetime.now(UTC)
+        if not isinstance(error, NoEngine):
+            self.lost = Lost(since, str(error), "")
+        elif pid := self.workspace.engine_pid():
+            self.lost = Lost(since, f"the engine (pid {pid}) does not answer", ":log")
+        else:
+            self.lost = Lost(since, "the engine is not running", ":start  :log")
+        for view in self.views[-1:]:
+            view.header.repaint()
+
+    # Views and dialogs
+
+    @property
+    def views(self) -> list[View]:
+        return [screen for screen in self.screen_stack if isinstance(screen, View)]
+
+    def open(self, view: View) -> None:
+        """On top of the others, so that Escape comes back."""
+        self.push_screen(view)
+        self._check_size()
+
+    async def may_leave_all(self) -> bool:
+        for view in reversed(self.views):
+            if not await view.may_leave():
+                return False
+        return True
+
+    async def switch_to(self, view: View) -> None:
+        """In place of all the others."""
+        if await self.may_leave_all():
+            while len(self.screen_stack) > 1:
+                self.pop_screen()
+            self.open(view)
+
+    async def answer(self, dialog: Dialog[R]) -> R | None:
+        """For an async action."""
+        return await self.push_screen_wait(dialog)
+
+    def say(self, text: str, ink: str = "") -> None:
+        if isinstance(self.screen, Surface):
+            self.screen.say(text, ink)
+
+    def on_resize(self) -> None:
+        self.call_later(self._check_size)
+
+    def _check_size(self) -> None:
+        fits = self.size.width >= SMALLEST[0] and self.size.height >= SMALLEST[1]
+        if fits and isinstance(self.screen, TooSmall):
+            self.pop_screen()
+        elif not fits and isinstance(self.screen, View):
+            self.push_screen(TooSmall())
+
+    # Actions
+
+    def offers(self, screen: Screen[Any] | None = None) -> list[Offer]:
+        """From the focused widget outwards."""
+        screen = self.screen if screen is None else screen
+        found = offers_of((screen.focused or screen).ancestors_with_self)
+        if screen.is_modal:
+            return [one for one in found if one.owner is not self or one.action.in_dialogs]
+        return found
+
+    def perform(self, offer: Offer, argument: str = "") -> None:
+        self.attempt(partial(self._start, offer, argument))
+
+    def run_command(self, line: str) -> None:
+        """As if typed after `:`."""
+        self.attempt(lambda: self._start(*self._parse(line)))
+
+    def attempt(self, work: Callable[[], object]) -> None:
+        """Do some work, async or not. If it is refused, say why."""
+
+        async def finish(rest: Awaitable[object]) -> None:
+            try:
+                await rest
+            except PlantlineError as error:
+                self._complain(error)
+
+        try:
+            if inspect.isawaitable(rest := work()):
+                self.run_worker(finish(rest))
+        except PlantlineError as error:
+            self._complain(error)
+
+    def _complain(self, error: PlantlineError) -> None:
+        self.say("\n".join([str(error), *map(str, error.problems)]), "bad")
+
+    def _parse(self, line: str) -> tuple[Offer, str]:
+        name, _, argument = line.strip().partition(" ")
+        offers = self.offers()
+        offer = best([one for one in offers if name in (one.action.name, *one.action.aliases)])
+        if not offer:
+            names = (one.action.name for one in offers)
+            raise BadInput(f"no command '{name}' here{hint(name, names) or '; ? lists them'}")
+        return offer, argument.strip()
+
+    def _start(self, offer: Offer, argument: str) -> object:
+        if why := offer.why_not:
+            raise NotNow(f"{offer.action.name}: {why}")
+        if argument and not offer.action.takes_argument:
+            raise BadInput(f"'{offer.action.name}' takes nothing after it")
+        return offer.action.function(offer.owner, *[argument] * bool(argument))
+
+    async def on_event(self, event: events.Event) -> None:
+        is_key = isinstance(event, events.Key) and not event.is_forwarded
+        if not (isinstance(event, events.Key) and is_key and await self._take(event)):
+            await super().on_event(event)
+
+    async def _take(self, key: events.Key) -> bool:
+        """Keys are taken here, one by one, since a slow link delivers many at once: the letters
+        after `:` must reach the prompt that it opens, and never the view beneath."""
+        await self._settle()
+        screen, focused = self.screen, self.focused
+        if not isinstance(screen, Surface):
+            return False
+        if screen.message.size.height:
+            screen.say("")
+        if focused and focused.check_consume_key(key.key, key.character):
+            return False
+        name = key.character if key.is_printable and key.key != "space" else key.key
+        offer = best([one for one in self.offers() if name in one.action.keys])
+        bound = screen.active_bindings.get(key.key)
+        if isinstance(focused, Input):
+            await _caught_up(focused)
+            if bound and bound.node is focused and not (offer and key.key == "enter"):
+                return await self.run_action(bound.binding.action, focused)
+        elif bound and bound.node not in (screen, self):
+            return False
+        if offer:
+            self.perform(offer)
+            self.call_later(screen.footer.repaint)
+        return offer is not None
+
+    async def _settle(self) -> None:
+        """Let the last key's action come to its first real wait, and its screen be mounted."""
+        for _ in range(8):
+            await asyncio.sleep(0)
+        while isinstance(screen := self.screen, Surface) and not screen.takes_keys.is_set():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(screen.takes_keys.wait(), 0.1)
+            if self._exit:
+                return
+
+
+async def _caught_up(widget: Widget) -> None:
+    done = asyncio.Event()
+    if widget.call_later(done.set):
+        with suppress(TimeoutError):  # it may be closed first
+            await asyncio.wait_for(done.wait(), 1)
+
+
+def tab(
+    key: str,
+    title: str,
+    about: str,
+    *,
+    count: Callable[[EngineStatus], int] = lambda _: 0,
+    complete: Callable[[Console], Iterable[str]] | None = None,
+) -> Callable[[V], V]:
+    """Give a view a tab, a key and a command. The rest of the command is passed to it, if any.
+
+    It decorates the view's class, or a function that makes the view.
+    """
+
+    def declare(make: V) -> V:
+        async def show(app: Console, argument: str = "") -> None:
+            if argument and not inspect.signature(make).parameters:
+                raise BadInput(f"'{title.lower()}' takes nothing after it")
+            await app.switch_to(make(*[argument] * bool(argument)))
+
+        Console.tabs[key] = Tab(title, count)
+        action(title.lower(), key, on=Console, about=about, complete=complete)(show)
+        return make
+
+    return declare
