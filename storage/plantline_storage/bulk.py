@@ -1,16 +1,17 @@
 """Statements that take many rows at once."""
 
+import sqlite3
 from collections.abc import Sequence
 from functools import cache, cached_property
 from itertools import chain
 from typing import Any
 
-from sqlalchemy import ClauseElement, Connection, Table
+from sqlalchemy import ClauseElement, Table
 from sqlalchemy.dialects import sqlite
 
 Row = tuple[Any, ...]
 
-_MOST_ROWS = 256
+_MOST_ROWS = 512
 
 
 class Bulk:
@@ -37,12 +38,12 @@ class Bulk:
             many = f"({many})"
         return self._one_row.replace(row, many)
 
-    def execute(self, connection: Connection, rows: Sequence[Row]) -> None:
+    def execute(self, connection: sqlite3.Connection, rows: Sequence[Row]) -> None:
         done = 0
         while done < len(rows):
             count = min(1 << (len(rows) - done).bit_length() - 1, _MOST_ROWS)
             values = tuple(chain.from_iterable(rows[done : done + count]))
-            connection.exec_driver_sql(self._sql_for(count, len(rows[0])), values)
+            connection.execute(self._sql_for(count, len(rows[0])), values)
             done += count
 
 

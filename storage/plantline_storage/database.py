@@ -46,7 +46,7 @@ class Database:
             self.writer = self._writing.connect()
             with self.writer.begin():
                 migrate(self.writer)
-        except DBAPIError as error:
+        except (DBAPIError, sqlite3.Error) as error:
             self._writing.dispose()
             raise self.explain(error) from None
         except CommandError:
@@ -119,4 +119,4 @@ def _set_up_writer(connection: sqlite3.Connection, _: object) -> None:
 
 
 def _begin(connection: Connection) -> None:
-    connection.exec_driver_sql("BEGIN IMMEDIATE")
+    connection.connection.cursor().execute("BEGIN IMMEDIATE")

@@ -40,6 +40,17 @@ async def in_state(
     return await next_rows(database, entries, _of(output, state), after, most_rows, most_bytes)
 
 
+async def refused(database: Database, output: Output, after: int, limit: int) -> Sequence[Found]:
+    """Without their messages."""
+    query = select(_c.key, _c.produced, _c.reason).where(*_of(output, "refused"), _c.key > after)
+    return await database.read(query.order_by(_c.key).limit(limit))
+
+
+async def still_refused(database: Database, keys: Sequence[int]) -> Sequence[Found]:
+    query = select(_c.key, _c.size).where(_c.key.in_(keys), _c.state.concat("") == "refused")
+    return await database.read(query)
+
+
 async def undelivered(database: Database) -> Sequence[Found]:
     """Each (pipeline, node, type, state, newest version, entries, bytes)."""
     group = _c.pipeline, _c.node, _c.type, _c.state

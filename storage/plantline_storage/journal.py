@@ -139,13 +139,13 @@ class Journal:
 
 
 def _store(database: Database, batch: Batch) -> None:
-    connection = database.writer
+    connection, driver = database.writer, database.driver
     try:
         with connection.begin():
             for bulk in sorted(batch.rows, key=lambda bulk: bulk.last):
-                bulk.execute(connection, batch.rows[bulk])
+                bulk.execute(driver, batch.rows[bulk])
             for statement in batch.statements:
                 connection.execute(statement)
     finally:
-        if database.driver.in_transaction:  # a failed COMMIT can leave it open
-            database.driver.rollback()
+        if driver.in_transaction:  # a failed COMMIT can leave it open
+            driver.rollback()

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from plantline_engine.api.process import read_settings
-from plantline_engine.insight.status import buffer_status
+from plantline_engine.insight.buffers import buffer_status
 from plantline_engine.model.documents import with_setting
 from plantline_engine.model.errors import BadInput, NotNow, hint
 from plantline_engine.model.records import Outcome
@@ -88,7 +88,7 @@ async def _settled(engine: Engine, patience: float) -> list[str]:
             load, buffers = engine.load(), [buffer_status(o) for o in engine.outlets()]
             runs = load.queued + load.running + load.waiting
             if not runs and not any(one.waiting and one.state != "blocked" for one in buffers):
-                return [await _refusal(o) for o in engine.outlets() if o.refused]
+                return [await _refusal(o) for o in engine.outlets() if o.refusals.count]
             if runs or load.buffered != buffered:
                 buffered, give_up = load.buffered, loop.time() + patience
             try:

@@ -1,4 +1,4 @@
-"""The state of the engine, its pipelines, connections and buffers, as they are now."""
+"""The state of the engine, its pipelines and its connections, as they are now."""
 
 import os
 from collections import defaultdict
@@ -6,6 +6,7 @@ from datetime import datetime
 from functools import cache
 from importlib.metadata import version
 
+from plantline_engine.insight.buffers import buffer_status
 from plantline_engine.insight.metrics import Meter
 from plantline_engine.model import status
 from plantline_engine.model.declarations import ConnectionSettings
@@ -16,7 +17,6 @@ from plantline_engine.runtime import clock
 from plantline_engine.runtime.engine import Engine
 from plantline_engine.runtime.lane import Lane
 from plantline_engine.runtime.listeners import Listener
-from plantline_engine.runtime.outlet import Outlet
 
 _WORST_FIRST = ("down", "connecting", "up", "paused", "idle")
 
@@ -80,6 +80,7 @@ def _trigger_status(listener: Listener) -> status.TriggerStatus:
         health=listener.health,
         last_data=_last_data(listener),
         usual_gap=listener.usual_gap / clock.SECOND or None,
+        lag=listener.behind_by,
     )
 
 
@@ -146,33 +147,6 @@ def node_statuses(lane: Lane) -> dict[str, status.NodeStatus]:
         counts = tally.completed, tally.failed, tally.skipped, tally.active
         found[name] = status.NodeStatus(state, tally.last, *counts)
     return found
-
-
-def buffer_status(outlet: Outlet) -> status.BufferStatus:
-    courier, backlog, link = outlet.courier, outlet.backlog, outlet.courier.link
-    trouble = link.health if link and link.health.state == "down" else courier.trouble
-    buffer = status.BufferStatus(
-        pipeline=outlet.owner.pipeline,
-        node=outlet.owner.node,
-        connection=outlet.node.connection_name,
-        preset=outlet.policy.preset,
-        in_order=outlet.policy.order == "in_order",
-        state="sending" if backlog.count else "idle",
-        since=None,
-        error=None,
-        waiting=backlog.count,
-        waiting_bytes=backlog.bytes,
-        max_bytes=outlet.policy.max_bytes,
-        refused=outlet.refused,
-        oldest=clock.moment(backlog.head[0].produced_at) if backlog.head else None,
-    )
-    if why := courier.held:
-        buffer.state, buffer.error = "held", why
-    elif outlet.blocked:
-        buffer.state, buffer.error = "blocked", "a refused message waits for a decision"
-    elif trouble:
-        buffer.state, buffer.since, buffer.error = "down", trouble.since, trouble.error
-    return buffer
 
 
 def connection_statuses(engine: Engine) -> list[status.ConnectionStatus]:

@@ -334,6 +334,12 @@ class ListEntries(Call[list[records.Entry]]):
     node: str
     state: records.EntryState = "refused"
     limit: Limit = 50
+    cause: str | None = None
+
+
+class ListRefusals(Call[list[status.RefusalGroup]]):
+    pipeline: str
+    node: str
 
 
 class ActOnEntries(Change[int]):
@@ -345,3 +351,18 @@ class ActOnEntries(Change[int]):
     state: Literal["refused", "waiting"] = "refused"
     id: str | None = None
     reason: str = ""
+    cause: str | None = None
+    rate: Annotated[float, Meta(ge=0.01, le=1e6)] | None = None
+    """Release this many a second, in the background."""
+
+
+class StartDrill(Change[None]):
+    pipeline: str
+    node: str
+    seconds: float
+    reason: str = ""
+
+
+class EndDrill(Change[None]):
+    pipeline: str
+    node: str

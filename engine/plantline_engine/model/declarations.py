@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 
 from pydantic import Field
@@ -27,6 +28,12 @@ class Declared(Settings):
     needs: ClassVar[tuple[str, str] | None] = None
     """A module outside the core install, and the extra that brings it."""
     tested_against: ClassVar[str] = ""
+
+
+def missing_extra(module: str, extra: str) -> str | None:
+    if find_spec(module):
+        return None
+    return f"needs the '{extra}' extra: pip install '.[{extra}]' in Plantline's source folder"
 
 
 class Resource(Declared):

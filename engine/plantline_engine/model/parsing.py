@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
-from importlib.util import find_spec
 from itertools import pairwise
 from typing import Literal, TypeVar, get_args
 
@@ -16,6 +15,7 @@ from plantline_engine.model.declarations import (
     Declared,
     Node,
     Resource,
+    missing_extra,
 )
 from plantline_engine.model.documents import Document
 from plantline_engine.model.errors import Path, Problem, hint
@@ -132,9 +132,8 @@ class Parser:
             self.report(path, f"'{key}' is required{hint('', choices)}")
         elif name not in choices:
             self.report((*path, key), f"unknown {key} '{name}'{hint(name, choices)}")
-        elif (needs := choices[name].needs) and not find_spec(needs[0]):
-            install = f"pip install '.[{needs[1]}]' in Plantline's source folder"
-            self.report((*path, key), f"'{name}' needs the '{needs[1]}' extra: {install}")
+        elif (needs := choices[name].needs) and (lack := missing_extra(*needs)):
+            self.report((*path, key), f"'{name}' {lack}")
         else:
             return choices[name]
         return None

@@ -22,6 +22,8 @@ SKIP_REASONS = {
     "missed": "engine was not running",
     "full": "queue full",
     "too_large": "payload too large",
+    "gap": "source lost values",
+    "unreadable": "message could not be decoded",
     "too_deep": "chain too deep",
 }
 
@@ -105,6 +107,8 @@ class TriggerStatus(Struct):
     last_data: datetime | None
     usual_gap: float | None
     """The longest recent silence between fires, in seconds."""
+    lag: int | None
+    """Messages that wait at the source, if it says."""
 
 
 class NodeStatus(Struct):
@@ -165,6 +169,55 @@ class ConnectionStatus(Struct):
     used_by: list[str]
 
 
+class DrillReport(Struct):
+    """An outage drill. It grades the buffer, not the runs that fill it."""
+
+    phase: Literal["cut", "draining", "done"]
+    by: str
+    began: datetime
+    cut_ends: datetime
+    drained: datetime | None = None
+    held: int = 0
+    """Messages that the cut held back."""
+    delivered: int = 0
+    refused: int = 0
+    lost: int = 0
+    duplicates: int = 0
+    """Messages sent again after a send that was never confirmed."""
+    out_of_order: int | None = None
+    """None on an output that promises no order."""
+
+    @property
+    def passed(self) -> bool:
+        return not (self.lost or self.refused or self.duplicates or self.out_of_order)
+
+    @property
+    def grades(self) -> dict[str, str]:
+        counts = {
+            "loss": self.lost + self.refused,
+            "duplicates": self.duplicates,
+            "order": self.out_of_order,
+        }
+        return {
+            name: "not measured"
+            if n is None or not self.held
+            else f"failed: {n:,}"
+            if n
+            else "passed"
+            for name, n in counts.items()
+        }
+
+
+class RefusalGroup(Struct):
+    cause: str
+    example: str
+    """The first one's whole reason."""
+    example_id: str
+    count: int
+    first: datetime
+    last: datetime
+
+
 class BufferStatus(Struct):
     pipeline: str
     node: str
@@ -179,6 +232,15 @@ class BufferStatus(Struct):
     max_bytes: int
     refused: int
     oldest: datetime | None
+    lost: int
+    """Expired or overflowed in this outage."""
+    releasing: bool
+    drill: DrillReport | None
+    """The one under way, or the last."""
+    safe_until: datetime | None = None
+    """When it will be full, or begin to expire, at the present rate."""
+    drains_in: float | None = None
+    """Seconds, once the destination takes messages."""
 
 
 class Skip(Struct):

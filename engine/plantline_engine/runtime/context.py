@@ -1,6 +1,7 @@
 """A node's view of its run: the SDK's `Context`, and the scope of its expressions."""
 
 import asyncio
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from plantline_engine.model.records import Outcome, Visit
@@ -93,6 +94,9 @@ class NodeContext:
             self.walk.execution.save(self.visit)
         assert self.visit.detail
         return self.visit.detail[key]
+
+    def after_commit(self, callback: Callable[[], None]) -> None:
+        self.walk.execution.lane.engine.journal.batch().callbacks.append(callback)
 
     async def client(self) -> Any:
         name = self.station.node.connection_name

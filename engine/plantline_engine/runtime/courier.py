@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Collection, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from plantline_engine.model.status import Health
@@ -58,6 +59,11 @@ class Courier:
         name = self._outlet.node.connection_name
         return self._engine.link(name) if name else None
 
+    @property
+    def healthy(self) -> bool:
+        link = self.link
+        return not (self.trouble or self.held or self._outlet.drill) and (link is None or link.up)
+
     async def _run(self) -> None:
         outlet, journal = self._outlet, self._outlet.journal
         backlog = outlet.backlog
@@ -77,7 +83,8 @@ class Courier:
                     await asyncio.sleep(pause)
 
     def _may_send(self) -> bool:
-        if self.held or self._outlet.blocked:
+        outlet = self._outlet
+        if self.held or outlet.blocked or (outlet.drill and outlet.drill.report.phase == "cut"):
             return False
         if link := self.link:
             link.start()
@@ -87,7 +94,8 @@ class Courier:
         return link.probing if self._suspects and (link := self.link) else nullcontext()
 
     def _next_batch(self) -> list[Entry]:
-        outlet, stored_key = self._outlet, self._outlet.journal.stored_key
+        outlet = self._outlet
+        last_key = min(outlet.journal.stored_key, outlet.barrier or outlet.journal.stored_key)
         outlet.drop_overdue()
         most = 1 if self._suspects else outlet.node.batch_size
         if outlet.policy.rate:
@@ -95,7 +103,7 @@ class Courier:
         batch: list[Entry] = []
         size = 0
         for entry in outlet.backlog.head:
-            if entry.key > stored_key or (batch and (entry.fate or size > _BATCH_BYTES)):
+            if entry.key > last_key or (batch and (entry.fate or size > _BATCH_BYTES)):
                 break
             batch.append(entry)
             size += entry.size
@@ -108,7 +116,7 @@ class Courier:
         batch = self._next_batch() if self._may_send() else []
         if not batch:
             return 0
-        self.sending = set(batch)
+        self.sending, began = set(batch), monotonic()
         try:
             if batch[0].fate and not await self._mark_as_sending(batch[0]):
                 return 0
@@ -122,8 +130,10 @@ class Courier:
         finally:
             self.sending, self.on_the_wire = (), False
         self._answered(batch, replies)
+        taken, took = len(batch if replies is None else replies), monotonic() - began
+        self._outlet.gauge.sent(taken, took)
         rate = self._outlet.policy.rate
-        return len(batch) / rate if rate else 0
+        return max(taken / rate - took, 0) if rate else 0
 
     async def _mark_as_sending(self, command: Entry) -> bool:
         """So that after a crash it is not sent again. Says whether it may still go."""
@@ -178,6 +188,8 @@ class Courier:
         self._engine.changes.mark("buffers")
         self._failures += 1
         self._breaks = self._breaks + 1 if isinstance(error, Broke) and len(batch) == 1 else 0
+        if isinstance(error, Unanswered) and outlet.drill:
+            outlet.drill.unanswered(batch)
         if isinstance(error, Unanswered) and (link := self.link):
             link.reopen(error)
         if batch[0].fate and isinstance(error, Unanswered):

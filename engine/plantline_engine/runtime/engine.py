@@ -14,7 +14,7 @@ from plantline_engine.model.fields import Secret
 from plantline_engine.model.records import Notice
 from plantline_engine.model.settings import EngineSettings
 from plantline_engine.model.status import Load
-from plantline_engine.model.values import decode, encode
+from plantline_engine.model.values import encode
 from plantline_engine.runtime import clock, housekeeping
 from plantline_engine.runtime.approvals import Approvals
 from plantline_engine.runtime.changes import Changes
@@ -119,10 +119,7 @@ class Engine:
         await self.states.load()
         await self.registry.load()
         await self.listeners.load()
-        ages = decode(facts.get("last_data", b"{}"))
-        for listener in self.listeners:
-            listener.last_data, listener.usual_gap = ages.get(listener.identity, (0, 0))
-        self._interrupted = await recover(self)
+        self._interrupted = await recover(self, facts)
         self.controls.honour_holds()
         self.listening, self.ready = self.attended, True
         for lane in self.lanes.values():

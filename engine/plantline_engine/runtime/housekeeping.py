@@ -39,6 +39,10 @@ async def watch(engine: "Engine") -> None:
             if outlet.backlog.count:
                 outlet.drop_overdue()
                 outlet.courier.wake()
+            elif outlet.gauge.lost and outlet.courier.healthy:
+                outlet.gauge.lost = 0
+            if tick % 20 == 0:
+                outlet.gauge.fade()
         if engine.controls.state.intake_stopped:
             engine.sync()
         if tick % round(60 / TICK) == 0:

@@ -51,6 +51,7 @@ class Listener(Supervised):
         self.removed = False
         self.last_data = 0
         self.usual_gap = 0
+        self.behind_by: int | None = None
         self._last_run: Run | None = None
         self._cause: Run | None = None
         self._link_session: int | None = None
@@ -192,6 +193,9 @@ class Listener(Supervised):
 
     def skip(self, reason: str, count: int = 1) -> None:
         self.lane.skip(reason, count)
+
+    def lag(self, count: int | None) -> None:
+        self.behind_by = count
 
     def after_commit(self, callback: Callable[[], None]) -> None:
         self.engine.journal.after_commit(callback)

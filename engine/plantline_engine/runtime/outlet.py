@@ -5,12 +5,16 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from plantline_engine.model.limits import PAYLOAD_BYTES
+from plantline_engine.model.status import DrillReport
 from plantline_engine.model.units import format_duration, format_size
 from plantline_engine.model.values import Json, encode
 from plantline_engine.runtime import clock
 from plantline_engine.runtime.backlog import HEAD_BYTES, HEAD_ITEMS, Backlog
 from plantline_engine.runtime.courier import Courier
+from plantline_engine.runtime.drills import Drill
 from plantline_engine.runtime.entry import Entry, Fate
+from plantline_engine.runtime.gauge import Gauge
+from plantline_engine.runtime.refusals import Refusals
 from plantline_engine.runtime.run import Run
 from plantline_engine.sdk import NodeError, Output
 from plantline_storage import entries
@@ -18,6 +22,7 @@ from plantline_storage import entries
 if TYPE_CHECKING:
     from plantline_engine.runtime.lane import Lane
 
+_OVERFLOW = "the buffer was full"
 _ROW_OVERHEAD = 120
 _MOST_STORED = 2 * PAYLOAD_BYTES  # room for a full payload as base64 or escaped text
 
@@ -27,7 +32,9 @@ class Outlet:
         self.lane, self.owner, self.journal = lane, owner, lane.engine.journal
         self.backlog: Backlog[Entry] = Backlog(self.journal, self._load)
         self.commands: dict[int, Entry] = {}
-        self.refused = 0
+        self.refusals, self.gauge = Refusals(self), Gauge()
+        self.drill: Drill | None = None
+        self.drill_report: DrillReport | None = None
         self.courier = Courier(self)
         self.use(node)
 
@@ -38,7 +45,19 @@ class Outlet:
 
     @property
     def blocked(self) -> bool:
-        return self.refused > 0 and self.policy.order == "in_order"
+        head = self.backlog.head
+        return (barrier := self.barrier) is not None and not (head and head[0].key < barrier)
+
+    @property
+    def barrier(self) -> int | None:
+        """The key of the refused entry that nothing may overtake."""
+        return self.refusals.first if self.policy.order == "in_order" else None
+
+    @property
+    def current(self) -> bool:
+        """Whether the pipeline's newest version still has this output."""
+        station = self.lane.plan.stations.get(self.owner.node)
+        return station is not None and station.node is self.node
 
     def add(self, run: Run, body: Json, node: Output) -> Entry:
         """`node` is of the run's version, and says whether this is a command."""
@@ -65,9 +84,11 @@ class Outlet:
             )
         )
         batch.counts[self.lane.name, "entry:handed"] += 1
+        self.gauge.entries += 1
+        self.gauge.bytes += entry.size
         full = self.backlog.bytes + entry.size > self.policy.max_bytes
         if full and self.policy.overflow == "drop_newest":
-            self._record([entry], "discarded", "the buffer was full")
+            self._record([entry], "discarded", _OVERFLOW)
             return entry
         self.backlog.append(entry)
         if full:
@@ -113,10 +134,14 @@ class Outlet:
     def _record(self, done: Sequence[Entry], state: str, reason: str | None) -> None:
         batch = self.journal.batch()
         batch.counts[self.lane.name, f"entry:{state}"] += len(done)
+        if state == "expired" or reason == _OVERFLOW:
+            self.gauge.lost += len(done)
+        if self.drill:
+            self.drill.settled(done, state)
         if state == "refused" and done[0].fate:
             state = "rejected"
         elif state == "refused":
-            self.refused += len(done)
+            self.refusals.add(done[0].key)
         if state == "delivered":
             batch.rows[entries.DELIVERED] += [(entry.key,) for entry in done]
         else:
@@ -144,7 +169,7 @@ class Outlet:
                 oldest.append(entry)
                 if (excess := excess - entry.size) <= 0:
                     break
-            self.settle(oldest, "discarded", "the buffer was full")
+            self.settle(oldest, "discarded", _OVERFLOW)
 
     async def fate_of(self, key: int) -> Fate:
         if (entry := self.commands.get(key)) and entry.fate:
@@ -183,35 +208,12 @@ class Outlet:
                 count += len(some)
             return count
 
-    async def decide_on_refused(self, state: str, reason: str | None, key: int | None) -> int:
-        """Make refused entries, or one, `waiting` again or `discarded`."""
-        async with self.courier.paused:
-            await self.journal.committed()
-            after, count = (key or 1) - 1, 0
-            while rows := await self._read("refused", after):
-                if key is not None:
-                    rows = [row for row in rows if row.key == key]
-                batch = self.journal.batch()
-                batch.statements.append(entries.set_state([r.key for r in rows], state, reason))
-                batch.counts[self.lane.name, "entry:refused"] -= len(rows)
-                self.refused, count = self.refused - len(rows), count + len(rows)
-                if state == "waiting":  # they go back to their old places, at the front
-                    size = sum(row.size for row in rows)
-                    self.backlog.restart(self.backlog.count + len(rows), self.backlog.bytes + size)
-                else:
-                    batch.counts[self.lane.name, f"entry:{state}"] += len(rows)
-                if key is not None:
-                    break
-                after = rows[-1].key
-            self.courier.wake()
-            return count
-
     async def _load(self, after: int) -> Sequence[Entry]:
-        return [self._from_row(row) for row in await self._read("waiting", after)]
+        database = self.journal.database
+        rows = await entries.in_state(
+            database, self.owner, "waiting", after, HEAD_ITEMS, HEAD_BYTES
+        )
+        return [self._from_row(row) for row in rows]
 
     def _from_row(self, row: entries.StoredEntry) -> Entry:
         return self.commands.get(row.key) or Entry.load(row)
-
-    async def _read(self, state: str, after: int) -> Sequence[entries.StoredEntry]:
-        database = self.journal.database
-        return await entries.in_state(database, self.owner, state, after, HEAD_ITEMS, HEAD_BYTES)

@@ -4,6 +4,11 @@ import logging
 from collections import defaultdict
 from typing import TYPE_CHECKING
 
+import msgspec
+
+from plantline_engine.model.status import DrillReport
+from plantline_engine.model.values import decode
+from plantline_engine.runtime import drills
 from plantline_engine.runtime.entry import Entry
 from plantline_engine.runtime.execution import Execution
 from plantline_storage import entries, runs
@@ -14,9 +19,15 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-async def recover(engine: "Engine") -> list[Execution]:
+async def recover(engine: "Engine", facts: dict[str, bytes]) -> list[Execution]:
     """Gives the interrupted runs, ready to go on."""
     await _recover_buffers(engine)
+    for outlet in engine.outlets():
+        if report := facts.get(drills.fact_of(outlet)):
+            outlet.drill_report = msgspec.json.decode(report, type=DrillReport)
+    ages = decode(facts.get("last_data", b"{}"))
+    for listener in engine.listeners:
+        listener.last_data, listener.usual_gap = ages.get(listener.identity, (0, 0))
     for name, count, size in await runs.queue_sizes(engine.database):
         engine.lanes[name].queue.restart(count, size)
         engine.lanes[name].check_bound()
@@ -51,7 +62,8 @@ async def _recover_buffers(engine: "Engine") -> None:
             continue
         outlet = lane.outlet(plan.stations[node])
         if state == "refused":
-            outlet.refused = count
+            outlet.refusals.count = count
+            await outlet.refusals.find_first()
         else:
             outlet.backlog.restart(count, size)
             outlet.check_bound()

@@ -49,7 +49,7 @@ def _in_flight(lane: Lane) -> dict[str, int]:
 def _leftovers(lane: Lane) -> str:
     stateful = [station for station in lane.plan.stations.values() if station.stateful]
     counts = _in_flight(lane) | {
-        "refused messages": sum(outlet.refused for outlet in lane.outlets.values()),
+        "refused messages": sum(outlet.refusals.count for outlet in lane.outlets.values()),
         "dead letters": lane.dead_letters,
         "items held by nodes": sum(map(lane.alarms.holding, stateful)),
     }
@@ -79,4 +79,5 @@ async def _give_up(lane: Lane, notice: Notice) -> None:
         await engine.operator.discard(keys)
     for outlet in lane.outlets.values():
         await outlet.discard_waiting(why)
-        await outlet.decide_on_refused("discarded", why, None)
+        outlet.refusals.stop_releasing()
+        await outlet.refusals.decide(await outlet.refusals.matching(None, None), "discarded", why)

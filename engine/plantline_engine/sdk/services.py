@@ -66,6 +66,9 @@ class Context(Scope, Protocol):
     def show(self, key: str, value: Json) -> None:
         """Add something to what the replay shows for this node."""
 
+    def after_commit(self, callback: Callable[[], None]) -> None:
+        """Call back once this node's result is on disk. Return next, with no await between."""
+
     async def client(self) -> Any:
         """The open client of the node's connection. Raises `Down` if there is none."""
 
@@ -116,6 +119,9 @@ class Intake(Protocol):
 
     def skip(self, reason: str, count: int = 1) -> None:
         """Count fires that the trigger itself drops, under a key of `SKIP_REASONS`."""
+
+    def lag(self, count: int | None) -> None:
+        """Say how many messages wait at the source, for the trigger's status."""
 
     def after_commit(self, callback: Callable[[], None]) -> None:
         """Call back once all fires so far are on disk: the moment to acknowledge them."""

@@ -1,7 +1,8 @@
 """One MQTT session: aiomqtt, and the only place that reaches through it to paho.
 
-aiomqtt acknowledges on receipt, and paho makes several system calls for each packet. Here the
-caller acknowledges, and the socket is read and written in chunks. Both libraries are pinned.
+aiomqtt acknowledges on receipt, and paho makes several system calls and a dozen objects for each
+packet. Here the caller acknowledges, the socket is read and written in chunks, and messages use
+paho's codec without its bookkeeping. Both libraries are pinned.
 """
 
 import asyncio
@@ -13,6 +14,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import aiomqtt
+from paho.mqtt import _packet as codec
 from paho.mqtt import client as paho
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
@@ -29,6 +31,7 @@ _CHUNK = 128 * 1024
 _WINDOW = 1000
 _BRIEF = 10.0
 """A persistent session that the broker ends this soon was probably taken over."""
+_MOST_UNCONFIRMED = 60_000  # message ids have 16 bits
 _PACKET_OVERHEAD = 128
 _QUOTA_EXCEEDED = 0x97
 
@@ -43,11 +46,10 @@ class Session(aiomqtt.Client):
             password=host.secret(broker.password) if broker.password else None,
             tls_context=broker.tls.context(host) if broker.tls else None,
             keepalive=round(broker.keepalive),
-            max_inflight_messages=0,  # `window` does this
             socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
             **_session_options(broker, persistent),
         )
-        self.on_message: Callable[[paho.MQTTMessage], None] = lambda _: None
+        self.on_message: Callable[[codec.PublishPacket], None] = lambda _: None
         self.after_read: Callable[[], None] = lambda: None
         self.resumed = False
         """The broker still had the session."""
@@ -65,8 +67,7 @@ class Session(aiomqtt.Client):
     def _reach_into_paho(self) -> None:
         client: Any = self._client
         client.disable_logger()
-        client.manual_ack_set(True)
-        client.on_message = lambda _client, _data, message: self.on_message(message)
+        client._handle_publish, client._handle_pubackcomp = self._on_arrival, self._on_puback
         self._receive, client._sock_recv = client._sock_recv, self._receive_buffered
         self._note_pong, client._handle_pingresp = client._handle_pingresp, self._on_pong
 
@@ -212,11 +213,17 @@ class Session(aiomqtt.Client):
         if filters:
             await self._unless_lost(self.unsubscribe(filters))
 
+    def _on_arrival(self) -> int:
+        client = self._client
+        packet = client._in_packet
+        self.on_message(codec.decode_publish(packet["command"], packet["packet"], client._protocol))
+        return 0
+
     def acknowledge(self, message_ids: list[int]) -> None:
         if not self._lost.done():
             with self._in_one_write():
                 for message_id in message_ids:
-                    self._client.ack(message_id, 1)
+                    self._client._send_command_with_mid(paho.PUBACK, message_id, False)
 
     async def round_trip(self, failure: type[Down] = Down) -> None:
         """Returns once the broker has read all that was sent before."""
@@ -248,6 +255,8 @@ class Session(aiomqtt.Client):
     ) -> dict[int, Refused]:
         if self._lost.done():
             raise Down(self._lost.result())
+        if len(self._unconfirmed) + len(messages) > _MOST_UNCONFIRMED:
+            raise Down(f"{self._address} has yet to confirm {len(self._unconfirmed):,} messages")
         batch = _Batch()
         with self._in_one_write():
             for index, message in enumerate(messages):
@@ -277,20 +286,27 @@ class Session(aiomqtt.Client):
                 ("plantline-id", message.id),
                 ("plantline-produced-at", message.produced),
             ]
-        sent = self._client.publish(topic, payload, qos, retain, properties)
-        if sent.rc:
-            raise Down(f"{self._address}: {paho.error_string(sent.rc)}")
-        return sent.mid
+        client = self._client
+        while (message_id := client._mid_generate()) in self._unconfirmed:
+            pass
+        client._send_publish(
+            message_id, topic.encode(), payload, qos, retain, properties=properties
+        )
+        return message_id
 
-    def _on_publish(self, client: Any, data: Any, message_id: int, code: Any, _: Any) -> None:
-        batch, index = self._unconfirmed.pop(message_id)
-        if code.value == _QUOTA_EXCEEDED:  # it passes, so it is no refusal
-            batch.over_quota = True
-        elif code.is_failure:
-            batch.refusals[index] = Refused(f"the broker refused it: {code}")
+    def _on_puback(self, _: str) -> int:
+        header, packet = self._client._in_packet["command"], self._client._in_packet["packet"]
+        batch, index = self._unconfirmed.pop(packet[0] << 8 | packet[1])
+        if len(packet) > 2:  # a reason follows the id
+            code = codec.decode_puback(header, packet, paho.MQTTv5).reason
+            if code.value == _QUOTA_EXCEEDED:  # it passes, so it is no refusal
+                batch.over_quota = True
+            elif code.is_failure:
+                batch.refusals[index] = Refused(f"the broker refused it: {code}")
         batch.open -= 1
         if not batch.open and not batch.confirmed.done():
             batch.confirmed.set_result(None)
+        return 0
 
 
 class _Batch:

@@ -15,7 +15,7 @@ from plantline_engine.sdk import Connection, Down, Intake, Json, MessageTrigger
 from plantline_engine.sdk.topics import check_filter, overlap, without_overlaps
 
 if TYPE_CHECKING:
-    from paho.mqtt.client import MQTTMessage
+    from paho.mqtt._packet import PublishPacket
 
     from plantline_engine.connectors.mqtt._session import Session
 
@@ -113,8 +113,8 @@ class _Receiver:
         """Until a resumed session has gone quiet once, any message may be from its backlog."""
         session.on_message, session.after_read = self._take, self._acknowledge_later
 
-    def _take(self, message: "MQTTMessage") -> None:
-        topic = message.topic
+    def _take(self, message: "PublishPacket") -> None:
+        topic = message.topic.decode(errors="replace")
         if len(message.payload) > PAYLOAD_BYTES:
             self._intake.skip("too_large")
         elif not self._widened or self._is_wanted(topic):
@@ -126,8 +126,9 @@ class _Receiver:
             }
             if remarks:
                 metadata |= remarks
-            for name, text in getattr(message.properties, "UserProperty", ()):
-                metadata[f"attr_{name}"] = text
+            if message.properties:
+                for name, text in getattr(message.properties, "UserProperty", ()):
+                    metadata[f"attr_{name}"] = text
             stale = message.retain or (self.behind and self._session.resumed)
             self._intake.fire(value, metadata, series=topic, stale=stale)
         self._count += 1
