@@ -1,0 +1,40 @@
+"""XML as JSON."""
+
+from collections.abc import Container
+from xml.etree.ElementTree import Element, ParseError
+
+from defusedxml import DefusedXmlException
+from defusedxml.ElementTree import fromstring
+
+from plantline_engine.model.limits import NESTING
+from plantline_engine.sdk import Json, NodeError
+
+
+def read_xml(data: bytes | str, arrays: Container[str]) -> Json:
+    try:
+        root = fromstring(data.lstrip())
+    except DefusedXmlException:
+        raise NodeError("the XML declares entities, which are not read; remove them") from None
+    except (ParseError, LookupError, ValueError) as error:
+        raise NodeError(f"the file is not XML ({error}); if it is, set encoding") from None
+    return {_local(root.tag): _value(root, arrays, 1)}
+
+
+def _local(name: str) -> str:
+    return name.rpartition("}")[2]
+
+
+def _value(element: Element, arrays: Container[str], depth: int) -> Json:
+    if depth >= NESTING // 2:  # an element may be both an object and an array
+        raise NodeError(f"the XML is nested deeper than the limit of {NESTING // 2 - 1}")
+    children: dict[str, list[Json]] = {}
+    for child in element:
+        children.setdefault(_local(child.tag), []).append(_value(child, arrays, depth + 1))
+    pieces = (element.text, *(child.tail for child in element))
+    text = " ".join(filter(None, (piece.strip() for piece in pieces if piece)))
+    if not children and not element.attrib:
+        return text or None
+    value: dict[str, Json] = {f"@{_local(name)}": one for name, one in element.attrib.items()}
+    for name, found in children.items():
+        value[name] = found if len(found) > 1 or name in arrays else found[0]
+    return value | {"#text": text} if text else value
