@@ -1,9 +1,15 @@
+from pathlib import Path
+
 import pytest
 
 from tests.support.commands import Commands
 from tests.support.mock_nodes import World
 from tests.support.mosquitto import Mosquitto
 from tests.support.plant import Plant
+
+pytest_plugins = [
+    f"tests.support.{file.stem}" for file in Path(__file__).parent.glob("support/*_fixtures.py")
+]
 
 
 @pytest.fixture

@@ -180,6 +180,8 @@ class Parser:
             given_edges = []
         edges: dict[Path, Edge] = {}
         for n, given in enumerate(given_edges):
+            if isinstance(given, dict) and isinstance(given.get("port"), bool):
+                given["port"] = str(given["port"]).lower()
             edge = self.build(Edge, given, place := (*path, "edges", n))
             if edge and self._joins(edge, nodes, place):
                 edges[place] = edge

@@ -124,6 +124,9 @@ class Operator:
         try:
             lane.check_open()
         except Skipped as skipped:
+            engine = self._engine
+            if skipped.reason == "full" and engine.storage_fault:
+                raise NotNow(f"'{lane.name}' did not run: {engine.storage_fault}") from None
             why = (
                 self._engine.controls.why_stopped()
                 if skipped.reason in ("safe", "maintenance")

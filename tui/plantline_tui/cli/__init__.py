@@ -14,10 +14,14 @@ from plantline_tui.cli.app import app, hoist_workspace
 from plantline_tui.cli.output import say
 
 
-def main() -> None:
+def load_commands() -> None:
     for module in pkgutil.iter_modules(__path__):
         if not module.name.startswith("_"):
             import_module(f"{__name__}.{module.name}")
+
+
+def main() -> None:
+    load_commands()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(hoist_workspace(sys.argv[1:]), prog_name="plantline")

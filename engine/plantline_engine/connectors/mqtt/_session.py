@@ -8,7 +8,7 @@ paho's codec without its bookkeeping. Both libraries are pinned.
 import asyncio
 import socket
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from io import BytesIO
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
@@ -29,6 +29,7 @@ T = TypeVar("T")
 
 _CHUNK = 128 * 1024
 _WINDOW = 1000
+_LEAVE_TAKING = 3.0
 _BRIEF = 10.0
 """A persistent session that the broker ends this soon was probably taken over."""
 _MOST_UNCONFIRMED = 60_000  # message ids have 16 bits
@@ -51,6 +52,7 @@ class Session(aiomqtt.Client):
         )
         self.on_message: Callable[[codec.PublishPacket], None] = lambda _: None
         self.after_read: Callable[[], None] = lambda: None
+        self.all_acknowledged: Callable[[], Awaitable[None]] | None = None
         self.resumed = False
         """The broker still had the session."""
         self.window = _WINDOW
@@ -77,18 +79,27 @@ class Session(aiomqtt.Client):
         try:
             await self._unless_lost(super().__aenter__())
         except BaseException:
-            self._close("it was closed")
+            await self.__aexit__()  # a backlog may have come in with the broker's answer
             raise
-        self._opened = monotonic()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         try:
-            if not self._lost.done():
+            if self._opened and not self._lost.done():
+                await self._take_leave()
                 self._client.disconnect()
                 self._client.loop_write()
         finally:
             self._close("it was closed")
+
+    async def _take_leave(self) -> None:
+        """Acknowledge all that was taken, and leave the rest with the broker."""
+        self.on_message = lambda _: None
+        if self.all_acknowledged:
+            with suppress(TimeoutError, Down):
+                async with asyncio.timeout(_LEAVE_TAKING):
+                    await self.all_acknowledged()
+                    await self.round_trip()
 
     def _note_loss(self, why: str) -> None:
         if not self._lost.done():
@@ -120,7 +131,7 @@ class Session(aiomqtt.Client):
         if code.is_failure:
             self._note_loss(f"{self._address} refused the connection: {code}")
             return
-        self.resumed = flags.session_present
+        self.resumed, self._opened = flags.session_present, monotonic()
         self.window = min(getattr(properties, "ReceiveMaximum", _WINDOW), _WINDOW)
         self._largest_packet = getattr(properties, "MaximumPacketSize", self._largest_packet)
         super()._on_connect(client, data, flags, code, properties)

@@ -1,7 +1,5 @@
 """The MQTT trigger."""
 
-import asyncio
-from contextlib import suppress
 from functools import cached_property, partial
 from itertools import permutations
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -11,7 +9,7 @@ from pydantic import BeforeValidator, Field, field_validator
 from plantline_engine.connectors.mqtt.connection import Mqtt
 from plantline_engine.model.limits import PAYLOAD_BYTES
 from plantline_engine.model.values import read_payload
-from plantline_engine.sdk import Connection, Down, Intake, Json, MessageTrigger
+from plantline_engine.sdk import Connection, Intake, Json, MessageTrigger
 from plantline_engine.sdk.topics import check_filter, overlap, without_overlaps
 
 if TYPE_CHECKING:
@@ -85,17 +83,14 @@ class MqttTrigger(MessageTrigger):
         session = broker.session(intake.host, intake.identity, persistent=True)
         receiver = _Receiver(self, intake, session)  # a backlog arrives right after CONNECT
         async with session:
-            try:
-                await session.subscribe_to(self.subscriptions, self.qos)
-                await session.unsubscribe_from(sorted(set(earlier) - set(self.subscriptions)))
-                intake.state["filters"] = self.subscriptions
+            await session.subscribe_to(self.subscriptions, self.qos)
+            await session.unsubscribe_from(sorted(set(earlier) - set(self.subscriptions)))
+            intake.state["filters"] = self.subscriptions
+            await receiver.check_for_backlog()
+            intake.listening()
+            while receiver.behind:
                 await receiver.check_for_backlog()
-                intake.listening()
-                while receiver.behind:
-                    await receiver.check_for_backlog()
-                await session.until_lost()
-            finally:
-                await receiver.hand_back()
+            await session.until_lost()
 
     async def forget(self, intake: Intake, connection: Connection) -> None:
         assert isinstance(connection, Mqtt)
@@ -112,6 +107,7 @@ class _Receiver:
         self.behind = True
         """Until a resumed session has gone quiet once, any message may be from its backlog."""
         session.on_message, session.after_read = self._take, self._acknowledge_later
+        session.all_acknowledged = intake.committed
 
     def _take(self, message: "PublishPacket") -> None:
         topic = message.topic.decode(errors="replace")
@@ -155,11 +151,3 @@ class _Receiver:
             if self._count > before:
                 return
         self.behind = False
-
-    async def hand_back(self) -> None:
-        """Acknowledge all that was taken, and leave the rest with the broker."""
-        self._session.on_message = lambda _: None
-        with suppress(TimeoutError, Down):
-            async with asyncio.timeout(2):
-                await self._intake.committed()
-                await self._session.round_trip()
