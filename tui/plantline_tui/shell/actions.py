@@ -5,9 +5,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+Unless = Callable[[Any], str | Literal[False] | None]
 
 _SPELLINGS = {"escape": "esc", "pageup": "pgup", "pagedown": "pgdn"}
 
@@ -23,7 +25,7 @@ class Action:
     changes: bool
     in_dialogs: bool
     minor: bool
-    unless: Callable[[Any], str | None] | None
+    unless: Unless | None
     complete: Callable[[Any], Iterable[str]] | None
 
     @property
@@ -45,7 +47,7 @@ class Offer(NamedTuple):
     def why_not(self) -> str | None:
         if self.action.changes and self.owner.app.read_only:
             return "this console is read-only"
-        return self.action.unless(self.owner) if self.action.unless else None
+        return (self.action.unless and self.action.unless(self.owner)) or None
 
 
 _added: defaultdict[type, list[Action]] = defaultdict(list)
@@ -59,7 +61,7 @@ def action(
     changes: bool = False,
     in_dialogs: bool = False,
     minor: bool = False,
-    unless: Callable[[Any], str | None] | None = None,
+    unless: Unless | None = None,
     complete: Callable[[Any], Iterable[str]] | None = None,
     on: type | None = None,
     about: str = "",
@@ -109,7 +111,7 @@ def actions_of(kind: type) -> list[Action]:
     return list(found.values())
 
 
-def offers_of(owners: Iterable[object]) -> list[Offer]:
+def offers_of(owners: Iterable[Any]) -> list[Offer]:
     return [Offer(one, owner) for owner in owners for one in actions_of(owner.__class__)]
 
 

@@ -37,7 +37,12 @@ _REATTACH_SECONDS = 0.5
 
 class Tab(NamedTuple):
     title: str
+    make: Callable[..., View]
     count: Callable[[EngineStatus], int]
+
+    @property
+    def takes_argument(self) -> bool:
+        return bool(inspect.signature(self.make).parameters)
 
 
 class Lost(NamedTuple):
@@ -144,6 +149,14 @@ class Console(App[None], inherit_bindings=False):
         """On top of the others, so that Escape comes back."""
         self.push_screen(view)
         self._check_size()
+
+    def drill_into(self, command: str) -> None:
+        """As the command would, except that a tab's view opens on top of this one."""
+        name, _, argument = command.partition(" ")
+        if found := next((one for one in self.tabs.values() if one.title.lower() == name), None):
+            self.open(found.make(*[argument] * bool(argument and found.takes_argument)))
+        else:
+            self.run_command(command)
 
     async def may_leave_all(self) -> bool:
         for view in reversed(self.views):
@@ -290,11 +303,11 @@ def tab(
 
     def declare(make: V) -> V:
         async def show(app: Console, argument: str = "") -> None:
-            if argument and not inspect.signature(make).parameters:
+            if argument and not Console.tabs[key].takes_argument:
                 raise BadInput(f"'{title.lower()}' takes nothing after it")
             await app.switch_to(make(*[argument] * bool(argument)))
 
-        Console.tabs[key] = Tab(title, count)
+        Console.tabs[key] = Tab(title, make, count)
         action(title.lower(), key, on=Console, about=about, complete=complete)(show)
         return make
 

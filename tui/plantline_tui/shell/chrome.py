@@ -36,7 +36,8 @@ class Header(Note):
         right = [(" read-only" * app.read_only + " ", "warn"), link]
         room = width - width_of(left) - width_of(right)
         self._tab_ends = []
-        if self._view not in views[1:]:
+        is_tab = any(tab.title == self._view.crumb for tab in app.tabs.values())
+        if self._view not in views or (is_tab and self._view is views[0]):
             return spread(left + self._tabs(width_of(left), room), right, width)
         crumbs: list[Any] = [(view.crumb, "") for view in views[: views.index(self._view)]]
         crumbs.append((self._view.crumb, "strong accent"))

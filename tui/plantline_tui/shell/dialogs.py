@@ -69,12 +69,13 @@ class Form(Dialog[T]):
         questions: Sequence[Question] = (),
         *,
         danger: bool = False,
+        leave: str = "Cancel",
     ) -> None:
         super().__init__(heading, danger=danger)
         self.text = Note(paragraphs(*text, *[""] * bool(text and questions)))
         self.questions, self._submit, self._is_busy = questions, submit, False
         self.fields = [Field(one.value, one.hint) for one in questions]
-        self.cancel, self.confirm = Button("Cancel"), Button(verb, "bad" if danger else "")
+        self.cancel, self.confirm = Button(leave), Button(verb, "bad" if danger else "")
 
     def body(self) -> ComposeResult:
         yield self.text
@@ -100,6 +101,7 @@ class Form(Dialog[T]):
                 answer = await self._submit(*(field.value for field in self.fields))
             finally:
                 self._is_busy = False
+            self.say("done")
             if self.is_active:
                 self.dismiss(answer)
 

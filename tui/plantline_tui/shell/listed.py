@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from textual.app import ComposeResult
 
-from plantline_tui.shell.actions import action
+from plantline_tui.shell.actions import action, actions_of
 from plantline_tui.shell.dialogs import Prompt
 from plantline_tui.shell.view import View, paragraphs
 from plantline_tui.widgets.lines import Line, Note, Words, line_of, rule, spread
@@ -27,7 +27,7 @@ class Listed(View, Generic[T]):
     DEFAULT_CSS = "Listed .about { padding: 0 1; }"
 
     filter_hint: ClassVar[str] = "words"
-    about_height: ClassVar[int] = 3
+    about_height = 3
     """It is fixed, so that the table holds still."""
 
     def __init__(self, table: Listing[T], wanted: str = "") -> None:
@@ -65,7 +65,9 @@ class Listed(View, Generic[T]):
         self.bar.repaint()
 
     def command_line(self) -> list[str]:
-        return ["--open", f"{self.crumb.lower()} {self.wanted}".strip()]
+        name = self.crumb.lower()
+        is_command = any(one.name == name for one in actions_of(type(self.app)))
+        return ["--open", f"{name} {self.wanted}".strip()] if is_command else []
 
     def _bar(self, width: int) -> list[Line]:
         left = [(" / ", "key"), (self.wanted, "accent") if self.wanted else ("filter", "muted")]

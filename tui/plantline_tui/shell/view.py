@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from plantline_tui.shell.app import Console
 
 R = TypeVar("R")
+A = TypeVar("A")
 
 _MESSAGE_SECONDS, _MESSAGE_LINES = 8, 4
 _REST = 5
@@ -53,7 +54,7 @@ class Surface(Screen[R], inherit_bindings=False):
     async def load(self) -> None:
         """Fetch and show. One load runs at a time, and none while the screen is covered."""
 
-    async def ask(self, call: Call[R]) -> R:
+    async def ask(self, call: Call[A]) -> A:
         return await self.app.engine.ask(call)
 
     def reload(self) -> None:

@@ -57,7 +57,8 @@ def fit(words: Words, width: int, *, right: bool = False) -> Line:
     if spare >= 0:
         padding = [(" " * spare, "")] if spare else []
         return padding + line if right else line + padding
-    kept, room = [], width
+    kept: Line = []
+    room = width
     for text, ink in line:
         if cell_len(text) >= room:
             return [*kept, (set_cell_size(text, room - 1) + "…", ink)] if room > 0 else []

@@ -4,10 +4,14 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from msgspec import UNSET
+from textual.app import ComposeResult
+from textual.containers import Vertical
+
 from plantline_engine.model.units import format_size
 from plantline_engine.model.values import Json
 from plantline_tui.shell.actions import action
-from plantline_tui.widgets.lines import Line, Span, width_of, wrap
+from plantline_tui.widgets.lines import Line, Note, Span, rule, width_of, wrap
 from plantline_tui.widgets.table import Listing
 
 Path = tuple[str | int, ...]
@@ -181,3 +185,30 @@ class Viewer(Listing[Row]):
             nests = (path for path, one in self._walk((), self.value) if type(one) in (dict, list))
             self._turned = dict.fromkeys(nests, True)
             self._rebuild(self.selected.path)
+
+
+class Pane(Vertical):
+    """A viewer under its title."""
+
+    DEFAULT_CSS = "Pane { width: 1fr; height: 1fr; }"
+
+    def __init__(self, heading: str) -> None:
+        super().__init__()
+        self.heading, self.viewer = heading, Viewer()
+        self._title = Note(
+            lambda width: [rule((self.heading, "key" if self.viewer.has_focus else ""), width)]
+        )
+
+    def compose(self) -> ComposeResult:
+        yield from (self._title, self.viewer)
+
+    def show(self, heading: str, value: Json, why_not: str = "") -> None:
+        self.heading = heading
+        self._title.repaint()
+        if value is UNSET:
+            self.viewer.show_nothing(why_not)
+        else:
+            self.viewer.show_value(value)
+
+    def on_mount(self) -> None:
+        self.watch(self.viewer, "has_focus", self._title.repaint, init=False)

@@ -1,0 +1,139 @@
+"""What needs attention, worst first."""
+
+from collections.abc import Iterator, Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+from plantline_engine.model.status import (
+    BufferStatus,
+    ConnectionStatus,
+    EngineStatus,
+    PipelineStatus,
+)
+from plantline_engine.model.units import format_size
+from plantline_tui.outages import outage_line
+from plantline_tui.shell.terms import write_terms
+from plantline_tui.widgets.words import age, clock, counted, roughly, seconds_since
+
+LOW_DISK = 2**30
+_QUIET_GAPS, _QUIET_SECONDS = 3, 30
+"""A source is quiet after this many of its usual gaps, and no sooner than this."""
+_BEHIND_SECONDS = 10
+
+
+class Severity(IntEnum):
+    LOSING = 0
+    BROKEN = 1
+    WARNING = 2
+    NOTICE = 3
+
+
+class Concern(NamedTuple):
+    severity: Severity
+    kind: str
+    subject: str
+    text: str
+    more: str
+    command: str
+    """Opens the matching view."""
+
+
+def concerns(
+    engine: EngineStatus,
+    pipelines: Sequence[PipelineStatus],
+    connections: Sequence[ConnectionStatus],
+    buffers: Sequence[BufferStatus],
+) -> list[Concern]:
+    found = [
+        *_of_engine(engine),
+        *(one for connection in connections for one in _of_connection(connection)),
+        *(one for buffer in buffers for one in _of_buffer(buffer)),
+        *(one for pipeline in pipelines for one in (*_of_runs(pipeline), *_of_intake(pipeline))),
+    ]
+    return sorted(found, key=lambda concern: concern.severity)
+
+
+def _of_engine(engine: EngineStatus) -> Iterator[Concern]:
+    free = f"{format_size(engine.free_bytes)} free"
+    used = f"The database holds {format_size(engine.database_bytes)}. When the disk is full, "
+    used += "triggers pause and their sources may drop data. Free some space."
+    if engine.storage_fault:
+        yield Concern(Severity.LOSING, "disk", "storage", engine.storage_fault, used, "log")
+    elif engine.free_bytes < LOW_DISK:
+        yield Concern(Severity.WARNING, "disk", "disk", f"low: {free}", used, "log")
+    if engine.approvals:
+        text = f"{counted(engine.approvals, 'run')} waiting for a person"
+        yield Concern(Severity.WARNING, "approvals", "approvals", text, "", "approvals")
+
+
+def _of_connection(connection: ConnectionStatus) -> Iterator[Concern]:
+    name, health = connection.name, connection.health
+    if health.state == "down":
+        text = f"down {age(health.since)}: {health.error}"
+        more = f"Since {clock(health.since)}. Used by {', '.join(connection.used_by) or 'nothing'}."
+        yield Concern(Severity.BROKEN, "down", name, text, more, f"connections {name}")
+
+
+def buffer_severity(buffer: BufferStatus) -> Severity | None:
+    if buffer.lost and buffer.state != "idle":
+        return Severity.LOSING
+    if buffer.state == "blocked" or (buffer.state == "down" and buffer.waiting):
+        return Severity.BROKEN
+    is_behind = buffer.oldest and seconds_since(buffer.oldest) > _BEHIND_SECONDS
+    return Severity.WARNING if buffer.refused or is_behind else None
+
+
+def _of_buffer(buffer: BufferStatus) -> Iterator[Concern]:
+    if (severity := buffer_severity(buffer)) is not None:
+        subject, command = f"{buffer.pipeline} › {buffer.node}", _about(buffer.pipeline, "buffers")
+        yield Concern(severity, "buffer", subject, outage_line(buffer), buffer.error or "", command)
+
+
+def _about(pipeline: str, view: str = "runs", **terms: str) -> str:
+    return f"{view} {write_terms({'pipeline': pipeline} | terms)}"
+
+
+def _of_runs(pipeline: PipelineStatus) -> Iterator[Concern]:
+    name, metrics = pipeline.name, pipeline.metrics
+    if bad := metrics.failed + metrics.completed_with_errors:
+        is_now = pipeline.state == "erroring"
+        severity = Severity.BROKEN if is_now else Severity.WARNING
+        text = f"{bad:,} of {counted(metrics.runs, 'run')} had errors in 24 h"
+        command = _about(name, status="errors", since="24h")
+        yield Concern(severity, "failing", name, text, (is_now and pipeline.why) or "", command)
+    if pipeline.dead_letters:
+        text = f"{counted(pipeline.dead_letters, 'dead letter')} to retry or discard"
+        more = "These runs failed. Their inputs are kept until someone decides."
+        command = _about(name, **{"is": "dead-letter"})
+        yield Concern(Severity.NOTICE, "dead letters", name, text, more, command)
+    # A pipeline that filters is often silent. One that is mostly silent is worth a look.
+    if pipeline.has_outputs and metrics.silent > metrics.completed / 2:
+        text = f"{metrics.silent:,} of {counted(metrics.completed, 'run')} sent no output in 24 h"
+        more = "They completed, but reached no output. A condition may be wrong."
+        command = _about(name, since="24h", **{"is": "silent"})
+        yield Concern(Severity.NOTICE, "silent", name, text, more, command)
+
+
+def _of_intake(pipeline: PipelineStatus) -> Iterator[Concern]:
+    name = pipeline.name
+    itself = f"pipelines {write_terms({}, [name])}"
+    if pipeline.state == "throttled":
+        text = f"throttled, {pipeline.load.queued:,} in queue: {pipeline.why}"
+        yield Concern(Severity.BROKEN, "throttled", name, text, "", itself)
+    elif pipeline.state == "unknown":
+        yield Concern(Severity.BROKEN, "unknown", name, f"cannot run: {pipeline.why}", "", itself)
+    for trigger in pipeline.triggers:
+        subject, health, gap = f"{name} › {trigger.node}", trigger.health, trigger.usual_gap
+        if health.state == "down" and not trigger.connection:
+            text = f"down {age(health.since)}: {health.error}"
+            yield Concern(Severity.BROKEN, "down", subject, text, "", itself)
+        elif health.state == "up" and gap and (last := trigger.last_data):
+            quiet = seconds_since(max(last, health.since))
+            if quiet > max(_QUIET_GAPS * gap, _QUIET_SECONDS):
+                text = f"no data for {age(last)}; it usually comes within {roughly(max(gap, 1))}"
+                more = f"It is listening, but the last data came at {clock(last)}."
+                yield Concern(Severity.WARNING, "quiet", subject, text, more, _about(name))
+    if skips := pipeline.metrics.skips:
+        text = f"{counted(sum(skips.values()), 'fire')} skipped in 24 h"
+        more = "; ".join(f"{count:,}: {reason}" for reason, count in skips.items())
+        yield Concern(Severity.NOTICE, "skips", name, text, more, f"{itself} skipped=24h")
