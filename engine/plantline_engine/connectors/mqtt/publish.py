@@ -16,7 +16,7 @@ from plantline_engine.sdk import (
     Text,
     Value,
 )
-from plantline_engine.sdk.topics import check_topic
+from plantline_engine.model.topics import check_topic
 
 if TYPE_CHECKING:
     from plantline_engine.connectors.mqtt._session import Session

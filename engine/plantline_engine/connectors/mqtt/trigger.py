@@ -10,7 +10,7 @@ from plantline_engine.connectors.mqtt.connection import Mqtt
 from plantline_engine.model.limits import PAYLOAD_BYTES
 from plantline_engine.model.values import read_payload
 from plantline_engine.sdk import Connection, Intake, Json, MessageTrigger
-from plantline_engine.sdk.topics import check_filter, overlap, without_overlaps
+from plantline_engine.model.topics import check_filter, overlap, without_overlaps
 
 if TYPE_CHECKING:
     from paho.mqtt._packet import PublishPacket
