@@ -1,15 +1,12 @@
 """The trigger for the end of another pipeline's run."""
 
-import asyncio
 from collections.abc import Iterator
-from contextlib import suppress
-from functools import partial
 from typing import Annotated, Literal
 
 from msgspec.structs import asdict
 from pydantic import BeforeValidator, Field
 
-from plantline_engine.sdk import Intake, Json, Name, Outcome, Pipeline, Reference, Skipped, Trigger
+from plantline_engine.sdk import Intake, Json, Name, Outcome, Pipeline, Reference, Trigger
 
 Ending = Literal["completed", "completed_with_errors", "failed", "cancelled", "any"]
 
@@ -55,16 +52,13 @@ class PipelineEventTrigger(Trigger):
         if pipeline.name in self.pipelines:
             yield "pipelines", "a pipeline cannot watch itself: each run would start another"
 
-    async def listen(self, intake: Intake) -> None:
-        with intake.watching(self.pipelines, partial(self._ended, intake)):
-            intake.listening()
-            await asyncio.Future()
+    def watches(self) -> list[str]:
+        return self.pipelines
 
-    def _ended(self, intake: Intake, outcome: Outcome, depth: int) -> None:
+    def on_run_end(self, intake: Intake, outcome: Outcome, depth: int) -> None:
         if outcome.status not in self.statuses and "any" not in self.statuses:
             return
         if depth >= self.max_depth:
             intake.skip("too_deep")
             return
-        with suppress(Skipped):
-            intake.fire(asdict(outcome), {"chainDepth": depth + 1})
+        intake.fire(asdict(outcome), {"chainDepth": depth + 1})
