@@ -9,6 +9,7 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    Double,
     Index,
     Integer,
     LargeBinary,
@@ -71,6 +72,7 @@ runs = Table(
     _required("history", Text),
     _required("silent", Boolean),
     _required("dead_letter", Boolean),
+    _required("rejected", Boolean),  # it failed only on a topic's schema
     _required("size", BigInteger),
     Column("error", Text),
     _required("facts", LargeBinary),
@@ -147,6 +149,49 @@ counters = Table(
     Column("name", Text, primary_key=True),
     _required("count", BigInteger),
     sqlite_with_rowid=False,
+)
+
+# With each topic, the last reading that was pruned: the latest value, if no newer one is stored.
+topics = Table(
+    "topics",
+    metadata,
+    Column("id", _KEY, primary_key=True, autoincrement=False),
+    _required("name", Text),
+    _required("level", Text),
+    _required("key", BigInteger),
+    _required("at", BigInteger),
+    _required("value", LargeBinary),
+    _required("quality", Text),
+    Column("unit", Text),
+)
+
+readings = Table(
+    "readings",
+    metadata,
+    Column("key", _KEY, primary_key=True, autoincrement=False),
+    _required("topic", BigInteger),
+    _required("at", BigInteger),  # when it was measured
+    Column("number", Double),
+    _required("written", BigInteger),  # the bytes of all readings so far, so sizes need no scan
+    _required("quality", Text),
+    Column("unit", Text),
+    _required("value", LargeBinary),
+    Index("readings_by_time", "topic", "at", "key", "number"),
+)
+
+findings = Table(
+    "findings",
+    metadata,
+    Column("key", _KEY, primary_key=True, autoincrement=False),
+    _required("list", Text),
+    _required("at", BigInteger),
+    _required("topic", Text),
+    _required("what", Text),
+    _required("message", Text),
+    _required("schema", Text),
+    _required("stored", Boolean),
+    Column("run", BigInteger),
+    Index("findings_by_list", "list"),
 )
 
 # Triggers in the database refuse to change or delete its rows.

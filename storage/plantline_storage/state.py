@@ -6,7 +6,7 @@ from sqlalchemy import Delete, delete, func, select
 
 from plantline_storage.bulk import upsert
 from plantline_storage.database import Database, Found
-from plantline_storage.schema import audit, entries, facts, node_state, runs
+from plantline_storage.schema import audit, entries, facts, findings, node_state, readings, runs
 
 SET = upsert(node_state)
 SET_FACT = upsert(facts)
@@ -34,5 +34,6 @@ async def all_facts(database: Database) -> dict[str, bytes]:
 
 
 async def last_key(database: Database) -> int:
-    newest = (select(func.max(table.c.key)).scalar_subquery() for table in (runs, entries, audit))
+    tables = runs, entries, audit, readings, findings
+    newest = (select(func.max(table.c.key)).scalar_subquery() for table in tables)
     return max(key or 0 for key in (await database.read(select(*newest)))[0])

@@ -1,5 +1,6 @@
 """Runs as operators see them: lists, and one run in detail."""
 
+import re
 from collections.abc import AsyncIterator
 
 import msgspec
@@ -32,15 +33,20 @@ def stored_filter(wanted: RunFilter) -> history.Filter:
         silent=wanted.silent,
         dead_letters=wanted.dead_letters,
         kept_in_full=wanted.kept_in_full,
+        real_failures=wanted.real_failures,
     )
 
 
+def read_cursor(cursor: str | None) -> tuple[int, int] | None:
+    if cursor is None:
+        return None
+    if not (match := re.fullmatch(r"(-?[0-9]{1,18}):([0-9]{1,18})", cursor)):
+        raise BadInput(f"'{cursor}' is not a cursor")
+    return int(match[1]), int(match[2])
+
+
 async def list_runs(engine: Engine, call: ListRuns) -> RunPage:
-    try:
-        place, key = map(int, call.after.split(":")) if call.after else (0, 0)
-    except ValueError:
-        raise BadInput(f"'{call.after}' is not a cursor") from None
-    wanted, after = stored_filter(call.filter), (place, key) if call.after else None
+    wanted, after = stored_filter(call.filter), read_cursor(call.after)
     rows = await history.page(
         engine.database, wanted, call.sort, call.descending, after, call.limit + 1
     )
@@ -77,6 +83,7 @@ def _summary(row: Found, place: int) -> RunSummary:
         received=clock.moment(min(row.key, row.started)),
         silent=row.silent,
         dead_letter=row.dead_letter,
+        rejected=row.rejected,
         error=row.error,
         cursor=f"{place}:{row.key}",
     )

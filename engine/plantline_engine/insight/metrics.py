@@ -46,7 +46,7 @@ class Meter:
         found: defaultdict[str, Metrics] = defaultdict(Metrics)
         for name, counts in day.items():
             metrics = found[name]
-            for counter in (*_ENDS, "fires", "silent", "unchanged"):
+            for counter in (*_ENDS, "fires", "rejected", "silent", "unchanged"):
                 setattr(metrics, counter, counts.get(counter, 0))
             if timed := metrics.runs - metrics.cancelled:
                 metrics.average_ms = counts.get("took_us", 0) / timed / 1000

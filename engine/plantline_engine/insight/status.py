@@ -33,6 +33,7 @@ def engine_status(engine: Engine, meter: Meter) -> status.EngineStatus:
         load=engine.load(),
         pipelines=len(engine.lanes),
         approvals=len(engine.approvals.open),
+        topics=len(engine.namespace.tree),
         dead_letters=sum(lane.dead_letters for lane in engine.lanes.values()),
         runs_finished=meter.runs_finished,
         database_bytes=engine.database.bytes,
@@ -109,6 +110,8 @@ def _why_throttled(lane: Lane) -> str | None:
         return f"{cause}, so its triggers are paused and their sources may be dropping data"
     for outlet in lane.full_outlets:
         return f"the buffer of '{outlet.owner.node}' is full"
+    for other in lane.full_downstream:
+        return f"the queue of '{other.name}', which it feeds, is full"
     held = [name for name in lane.disabled if lane.tallies[name].active]
     if lane.queue.count and not lane.has_room():
         if held:

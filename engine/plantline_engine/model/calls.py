@@ -258,6 +258,8 @@ class RunFilter(Struct, frozen=True):
     silent: bool = False
     dead_letters: bool = False
     kept_in_full: bool = False
+    real_failures: bool = False
+    """Hide the runs that were rejected by a validation rule."""
 
 
 class ListRuns(Call[records.RunPage]):

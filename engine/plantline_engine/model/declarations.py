@@ -119,6 +119,18 @@ class Node(Declared):
         if self.connection_name:
             yield Reference("connection", "connection", self.connection_name)
 
+    def publishes(self) -> Iterable[str]:
+        """Filters that cover each namespace topic that it can publish to."""
+        return ()
+
+    def subscribes(self) -> Iterable[str]:
+        """For a trigger: the namespace filters whose publishes fire it."""
+        return ()
+
+    def reorders(self) -> tuple[str, str] | None:
+        """The (field, reason) by which it can swap readings, even in an in-order pipeline."""
+        return None
+
     def claims(self) -> Iterable[tuple[str, str]]:
         """Each (field, thing) that no other enabled node in the workspace may have."""
         return ()

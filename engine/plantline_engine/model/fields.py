@@ -14,6 +14,7 @@ from plantline_engine import expressions
 from plantline_engine.model import units
 from plantline_engine.model.conditions import compile_condition
 from plantline_engine.model.errors import Path
+from plantline_engine.model.topics import check_namespace_filter
 from plantline_engine.model.values import Json
 
 
@@ -75,6 +76,18 @@ def _host_name(host: str) -> str:
 
 
 HostName = Annotated[str, AfterValidator(_host_name)]
+
+
+def listed(given: Json) -> Json:
+    """For a list that may be written as its one item."""
+    return given if isinstance(given, list) else [given]
+
+
+TopicFilters = Annotated[
+    list[Annotated[str, AfterValidator(check_namespace_filter)]],
+    Field(min_length=1),
+    BeforeValidator(listed, json_schema_input_type=str | list[str]),
+]
 
 
 def switch(given: Json) -> Json:

@@ -74,6 +74,8 @@ class RunSummary(Struct):
     silent: bool
     """It completed and sent no output."""
     dead_letter: bool
+    rejected: bool
+    """It failed only on a validation rule, which is no fault of the pipeline."""
     error: str | None
     """Why it failed, was cancelled or is waiting."""
     cursor: str

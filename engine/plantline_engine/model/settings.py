@@ -19,6 +19,15 @@ class HistorySettings(Settings):
     """Past this the oldest runs go early, good ones first."""
 
 
+class HistorianSettings(Settings):
+    keep: Duration = 30 * DAY
+    """How long readings, violations and alerts are kept. A topic's latest value always stays."""
+    max_bytes: Size = Field(default=2**30, ge=2**20)
+    """Past this the oldest readings go early."""
+    max_topics: int = Field(default=250_000, ge=1)
+    """A publish that would make more topics fails."""
+
+
 class QueueSettings(Settings):
     max_bytes: Size = Field(default=2**30, ge=1024)
     """At this much queued for one pipeline, its triggers pause."""
@@ -54,6 +63,7 @@ class WebhookSettings(Settings):
 
 class EngineSettings(Settings):
     history: HistorySettings = Field(default_factory=HistorySettings)
+    historian: HistorianSettings = Field(default_factory=HistorianSettings)
     queue: QueueSettings = Field(default_factory=QueueSettings)
     storage: StorageSettings = Field(default_factory=StorageSettings)
     webhooks: WebhookSettings = Field(default_factory=WebhookSettings)

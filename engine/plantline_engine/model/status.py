@@ -66,6 +66,7 @@ class EngineStatus(Struct):
     load: Load
     pipelines: int
     approvals: int
+    topics: int
     dead_letters: int
     runs_finished: int
     """Since the engine started."""
@@ -80,7 +81,8 @@ class Pulse(Struct):
 
     status: EngineStatus
     changed: list[str]
-    """Any of `runs`, `definitions`, `controls`, `links`, `buffers`, `approvals`, `audit`."""
+    """Any of `runs`, `definitions`, `controls`, `links`, `buffers`, `approvals`, `audit`
+    and `topics`."""
 
 
 class Stopped(Struct):
@@ -128,6 +130,8 @@ class Metrics(Struct):
     completed_with_errors: int = 0
     failed: int = 0
     cancelled: int = 0
+    rejected: int = 0
+    """Of those that failed or had errors, the ones that only broke a validation rule."""
     silent: int = 0
     unchanged: int = 0
     average_ms: float | None = None

@@ -2,9 +2,13 @@
 
 import re
 from itertools import zip_longest
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
 
 _FORBIDDEN = re.compile("[\0-\x1f\x7f-\x9f\ufdd0-\ufdef\ufffe\uffff]")
 _LONGEST = 65535
+_LONGEST_IN_NAMESPACE, _MOST_LEVELS = 512, 32
 
 
 def check_topic(topic: str) -> str:
@@ -62,3 +66,56 @@ def _covering(first: str, second: str) -> str:
             return "/".join([*levels, "#"])
         levels.append(a if a == b else "+")
     return "/".join(levels)
+
+
+# The namespace is stricter than a broker, so that every topic has a place in its tree.
+
+
+def check_namespace_topic(topic: str) -> str:
+    return _check_levels(check_topic(topic))
+
+
+def check_namespace_filter(topic_filter: str) -> str:
+    return _check_levels(check_filter(topic_filter))
+
+
+def _check_levels(topic: str) -> str:
+    levels = topic.split("/")
+    if len(topic) > _LONGEST_IN_NAMESPACE or len(levels) > _MOST_LEVELS:
+        raise ValueError(
+            f"a topic has at most {_LONGEST_IN_NAMESPACE} characters and {_MOST_LEVELS} levels"
+        )
+    if "" in levels:
+        raise ValueError(f"'{topic}' has an empty level: a slash at either end, or two in a row")
+    if any(level != level.strip() for level in levels):
+        raise ValueError(f"a level of '{topic}' begins or ends with a space")
+    if topic.startswith("$"):
+        raise ValueError(f"'{topic}' starts with $, which is reserved")
+    return topic
+
+
+class FilterIndex(Generic[T]):
+    """Finds whose filters match a topic, at a cost that does not grow with their number."""
+
+    def __init__(self) -> None:
+        self._owners: list[T] = []
+        self._below: dict[str, FilterIndex[T]] = {}
+
+    def add(self, topic_filter: str, owner: T) -> None:
+        index = self
+        for level in topic_filter.split("/"):
+            index = index._below.setdefault(level, FilterIndex())
+        index._owners.append(owner)
+
+    def matching(self, topic: str) -> list[T]:
+        """Each owner once, however many of its filters match."""
+        found: list[T] = []
+        reached = [self]
+        for level in topic.split("/"):
+            found += (owner for index in reached for owner in index._rest())
+            reached = [i._below[key] for i in reached for key in (level, "+") if key in i._below]
+        found += (owner for index in reached for owner in (*index._owners, *index._rest()))
+        return list(dict.fromkeys(found))
+
+    def _rest(self) -> list[T]:
+        return self._below["#"]._owners if "#" in self._below else []

@@ -20,11 +20,11 @@ def keep_state(context: "NodeContext") -> Any:
     station, execution = context.station, context.walk.execution
     step, facts = station.node, execution.run.facts
     assert isinstance(step, Step)
-    if facts.flush and facts.start == station.name:
+    if facts.flushes(station.name):
         result = step.flush(context, everything=facts.flush == "everything")
     else:
         result = step.run(context)
-    execution.lane.alarms.set(station)
+    execution.lane.alarms.set(station, execution.run)
     return result
 
 

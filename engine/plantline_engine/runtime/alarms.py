@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from plantline_engine.runtime import clock
 from plantline_engine.runtime.plan import Plan, Station
-from plantline_engine.runtime.run import Facts
+from plantline_engine.runtime.run import Facts, Run
 from plantline_engine.sdk import Step
 
 if TYPE_CHECKING:
@@ -20,12 +20,25 @@ class Alarms:
     def __init__(self, lane: "Lane") -> None:
         self._lane = lane
         self._timers: dict[str, tuple[float, asyncio.TimerHandle]] = {}
+        self._asked: set[str] = set()
+        """The nodes whose flush is on its way, however long the queue is."""
 
-    def set(self, station: Station) -> None:
+    def set(self, station: Station, run: Run) -> None:
         """After a stateful node has run in a version that may no longer be the current one."""
-        current = self._lane.plan.stations.get(station.name)
-        if current and current.node.type == station.node.type:
+        if run.facts.flushes(station.name):
+            self._asked.discard(station.owner)
+        if current := self._successor(station):
             self._arm(current)
+        elif station.owner not in self._asked:
+            self._empty(station, run.plan)
+
+    def cancelled(self, flush: Run | None = None) -> None:
+        """A flush will not come after all; without one, any of them."""
+        if flush:
+            self._asked.discard(flush.plan.stations[flush.facts.start].owner)
+        else:
+            self._asked.clear()
+        self.set_all()
 
     def set_all(self) -> None:
         self.clear()
@@ -44,18 +57,25 @@ class Alarms:
 
     def flush_removed(self, old: Plan) -> None:
         """What a removed node holds goes on through the last version that had the node."""
-        lane = self._lane
-        for name, station in old.stations.items():
-            current = lane.plan.stations.get(name)
-            removed = station.stateful and not (current and current.node.type == station.node.type)
-            if removed and (self.holding(station) or lane.queue.count or lane.active):
-                self._flush(old, name, "everything")
+        for station in old.stations.values():
+            if station.stateful and not self._successor(station):
+                self._empty(station, old)
+
+    def _successor(self, station: Station) -> Station | None:
+        current = self._lane.plan.stations.get(station.name)
+        return current if current and current.node.type == station.node.type else None
+
+    def _empty(self, removed: Station, plan: Plan) -> None:
+        if self.holding(removed):
+            self._flush(plan, removed.name, "everything")
+        else:
+            self._lane.state_of(removed).clear()
 
     def _arm(self, station: Station) -> None:
         assert isinstance(station.node, Step)
         due = station.node.due(self._lane.state_of(station))
         armed = self._timers.get(station.name)
-        if due is None or (armed and armed[0] <= due):
+        if due is None or station.owner in self._asked or (armed and armed[0] <= due):
             return
         if armed:
             armed[1].cancel()
@@ -67,12 +87,19 @@ class Alarms:
         due, _ = self._timers.pop(station.name)
         assert isinstance(station.node, Step)
         still_due = station.node.due(self._lane.state_of(station))
-        if still_due is None or max(due, still_due) > time.time():
+        if self._lane.closing:  # it may yet be kept
+            timer = asyncio.get_running_loop().call_later(_RECHECK, self._ring, station)
+            self._timers[station.name] = due, timer
+        elif still_due is None or max(due, still_due) > time.time():
             self._arm(station)
         else:
             self._flush(self._lane.plan, station.name, "due")
 
     def _flush(self, plan: Plan, name: str, what: Literal["due", "everything"]) -> None:
+        self._asked.add(plan.stations[name].owner)
         now = clock.now()
+        # What a node has held is of unknown age, so it drives no command without a yes.
+        triggers = plan.pipeline.triggers.values()
+        origin = now if any(getattr(t, "allow_stale_commands", False) for t in triggers) else None
         trigger = {"_metadata": {"type": "flush", "timestamp": clock.stamp(now)}, "result": None}
-        self._lane.admit(plan, "schedule", trigger, Facts(name, now, flush=what))
+        self._lane.admit(plan, "schedule", trigger, Facts(name, origin, flush=what))

@@ -98,8 +98,10 @@ async def _enabled(context: "NodeContext") -> bool:
     if station.name in lane.disabled:
         with execution.parked(f"'{station.name}' is disabled", timed=False):
             await lane.engine.until(lambda: station.name not in lane.disabled)
-        return station.name in lane.plan.stations
-    return station.node.enabled or station.name in lane.plan.stations
+    elif station.node.enabled:
+        return True
+    # A removed node still passes on what it holds.
+    return station.name in lane.plan.stations or execution.run.facts.flushes(station.name)
 
 
 async def _try_once(context: "NodeContext") -> Any:

@@ -3,6 +3,7 @@
 import asyncio
 from typing import TYPE_CHECKING
 
+from plantline_engine.model.limits import CHAIN_DEPTH
 from plantline_engine.model.records import Outcome
 from plantline_engine.model.values import Json
 from plantline_engine.runtime import clock
@@ -12,8 +13,6 @@ from plantline_storage.run_ids import key_of
 
 if TYPE_CHECKING:
     from plantline_engine.runtime.context import NodeContext
-
-MOST_DEPTH = 16
 
 
 async def call(context: "NodeContext", pipeline: str, value: Json, wait: bool) -> Outcome:
@@ -52,7 +51,7 @@ def _start(context: "NodeContext", pipeline: str, value: Json, wait: bool) -> st
     run, engine = context.walk.execution.run, context.walk.execution.lane.engine
     try:
         lane = engine.lane_for_fire(pipeline)
-        if run.facts.depth >= MOST_DEPTH:
+        if run.facts.depth >= CHAIN_DEPTH:
             raise lane.skip("too_deep")
         lane.check_open(even_when_stopped=True)
     except Skipped as skipped:

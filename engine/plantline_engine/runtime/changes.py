@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from plantline_storage import historian
 from plantline_storage.journal import Batch, Journal
 
 
@@ -33,8 +34,12 @@ class Changes:
             self._subscribers.remove(subscriber)
 
     def _committed(self, batch: Batch) -> None:
-        if self._subscribers and (batch.records or batch.counts):
+        if self._subscribers and (
+            batch.records or batch.counts or historian.ADD_FINDING in batch.rows
+        ):
             self._tell("runs")
+            if historian.ADD in batch.rows or historian.ADD_FINDING in batch.rows:
+                self._tell("topics")
             if any(name.startswith("entry:") for _, name in batch.counts):
                 self._tell("buffers")
 

@@ -1,14 +1,14 @@
 """A node's view of its run: the SDK's `Context`, and the scope of its expressions."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from plantline_engine.model.records import Outcome, Visit
 from plantline_engine.model.units import format_duration
 from plantline_engine.model.values import Json
 from plantline_engine.runtime import calling, clock, loops
-from plantline_engine.sdk import Decision, Host, State
+from plantline_engine.sdk import Decision, Host, Publication, State
 
 if TYPE_CHECKING:
     from plantline_engine.runtime.plan import Station
@@ -94,6 +94,13 @@ class NodeContext:
             self.walk.execution.save(self.visit)
         assert self.visit.detail
         return self.visit.detail[key]
+
+    def publish(self, publications: Sequence[Publication]) -> None:
+        execution = self.walk.execution
+        pretend = execution.lane.rehearsing
+        execution.lane.engine.namespace.publish(publications, execution.run, pretend=pretend)
+        if pretend:
+            self.show("sandbox", True)
 
     def after_commit(self, callback: Callable[[], None]) -> None:
         self.walk.execution.lane.engine.journal.batch().callbacks.append(callback)

@@ -139,4 +139,4 @@ class Switchboard:
                     engine.outcomes.tell(key, Outcome(id_of(key), pipeline, "cancelled", None, why))
                 await engine.journal.committed()
         for lane in engine.lanes.values():
-            lane.alarms.set_all()  # a flush may have been among the cancelled runs
+            lane.alarms.cancelled()

@@ -20,8 +20,10 @@ from plantline_engine.runtime.approvals import Approvals
 from plantline_engine.runtime.changes import Changes
 from plantline_engine.runtime.controls import Switchboard
 from plantline_engine.runtime.execution import Execution
+from plantline_engine.runtime.historian import Historian
 from plantline_engine.runtime.lane import Lane, count_skips
 from plantline_engine.runtime.listeners import Listeners
+from plantline_engine.runtime.namespace import Namespace
 from plantline_engine.runtime.operator import Operator
 from plantline_engine.runtime.outcomes import Outcomes
 from plantline_engine.runtime.outlet import Outlet
@@ -78,6 +80,8 @@ class Engine:
         self.states, self.registry = States(journal), Registry(self)
         self.controls, self.operator = Switchboard(self), Operator(self)
         self.listeners, self.approvals = Listeners(self), Approvals(self)
+        self.namespace = Namespace(self)
+        self.topics = Historian(self)
         # Running queued work just before a commit saves writing it down as queued.
         journal.before_commit = self.scheduler.start_runs
         self._interrupted: list[Execution] = []
@@ -119,6 +123,7 @@ class Engine:
         await self.states.load()
         await self.registry.load()
         await self.listeners.load()
+        await self.namespace.load()
         self._interrupted = await recover(self, facts)
         self.controls.honour_holds()
         self.listening, self.ready = self.attended, True

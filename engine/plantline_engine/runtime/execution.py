@@ -186,6 +186,12 @@ class Execution:
         took = self.elapsed_us()
         run.status, run.error, run.facts.spent = status, error, 0
         run.ended, run.duration_ms = clock.now(), (took + 500) // 1000
+        if self.had_failure and status != "cancelled":
+            # A loop fails only because a node in its body did.
+            causes = [
+                v for v in run.visits.values() if v.error and not run.plan.stations[v.node].body
+            ]
+            run.rejected = bool(causes) and all(v.detail and "rejected" in v.detail for v in causes)
         if status != "completed":
             for visit in run.visits.values():
                 if visit.status == "running":  # it was under way before a restart

@@ -11,7 +11,7 @@ from sqlalchemy.exc import DBAPIError
 
 from plantline_engine.model.units import format_size
 from plantline_engine.runtime import clock
-from plantline_storage import retention, runs
+from plantline_storage import historian, retention, runs
 
 if TYPE_CHECKING:
     from plantline_engine.runtime.engine import Engine
@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 TICK = 0.5
 _PRUNE_EVERY = 2.0
+_THOROUGH_EVERY = 30
 _GAP_DECAY = 0.998
 """Each minute: a trigger's usual gap halves in about six hours unless it recurs."""
 
@@ -45,6 +46,8 @@ async def watch(engine: "Engine") -> None:
                 outlet.gauge.fade()
         if engine.controls.state.intake_stopped:
             engine.sync()
+        if tick % (2 + len(engine.namespace.tree) // 2000) == 0:  # a large namespace less often
+            engine.namespace.check_rates()
         if tick % round(60 / TICK) == 0:
             for listener in engine.listeners:
                 listener.usual_gap = round(listener.usual_gap * _GAP_DECAY)
@@ -58,21 +61,26 @@ def save_last_data(engine: "Engine") -> None:
 
 
 async def prune(engine: "Engine") -> None:
-    journal = engine.journal
-    for lap in count():
+    for lap in count(1):
         await asyncio.sleep(_PRUNE_EVERY)
         try:
-            while await journal.between_commits(
-                partial(retention.step, policy=await _policy(engine))
-            ):
-                pass
-            if lap % 1800 == 30:
-                policy, now = await _policy(engine), clock.now()
-                await journal.between_commits(
-                    partial(retention.prune_leftovers, policy=policy, now=now)
-                )
+            await _prune(engine, thoroughly=lap % _THOROUGH_EVERY == 0)
         except (DBAPIError, sqlite3.Error) as error:
             log.warning("history could not be pruned: %s", engine.database.explain(error))
+
+
+async def _prune(engine: "Engine", thoroughly: bool) -> None:
+    between_commits, settings = engine.journal.between_commits, engine.settings.historian
+    too_old = clock.now() - round(settings.keep * clock.SECOND)
+    readings = partial(historian.prune, before=too_old, most_bytes=settings.max_bytes)
+    more = True
+    while more:
+        more = bool(engine.namespace.tree) and await between_commits(readings)
+        more |= await between_commits(partial(retention.step, policy=await _policy(engine)))
+    if thoroughly:
+        policy = await _policy(engine)
+        await between_commits(partial(retention.prune_leftovers, policy=policy, now=clock.now()))
+        await between_commits(partial(historian.prune_findings, before=too_old))
 
 
 async def _policy(engine: "Engine") -> retention.Policy:
@@ -82,6 +90,7 @@ async def _policy(engine: "Engine") -> retention.Policy:
         most += sum(lane.queue.bytes for lane in engine.lanes.values())
         most += sum(outlet.backlog.bytes for outlet in engine.outlets())
         most += sum(size for _, _, size in await runs.dead_letter_sizes(database))
+        most += await engine.journal.between_commits(historian.stored_bytes)
     # History gives way before intake has to pause.
     if (lacking := 2 * engine.settings.storage.reserve - database.free_bytes) > 0:
         most = min(most, stored - lacking)

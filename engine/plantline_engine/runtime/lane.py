@@ -36,6 +36,8 @@ class Lane:
         """Of the active runs, those that are not parked."""
         self.outlets: dict[tuple[str, str], Outlet] = {}
         self.full_outlets: set[Outlet] = set()
+        self.full_downstream: set[Lane] = set()
+        """Pipelines that this one feeds, and whose queues are full."""
         self.alarms = Alarms(self)
         self.tallies: defaultdict[str, Tally] = defaultdict(Tally)
         self.dead_letters = 0
@@ -104,7 +106,17 @@ class Lane:
         full = self.queue.bytes >= self._limits.max_bytes * (0.9 if self.queue_full else 1)
         if full != self.queue_full:
             self.queue_full = full
+            for lane in self.engine.lanes.values() if not full else ():
+                lane.full_downstream.discard(self)
             self.engine.notify("links")
+
+    def hold_back(self, source: "Lane") -> None:
+        """Start none of its runs while our queue is full, unless we are waiting for it in turn."""
+        waits_for = [self]
+        for lane in waits_for:
+            waits_for += lane.full_downstream.difference(waits_for)
+        if source not in waits_for:
+            source.full_downstream.add(self)
 
     # Starting runs
 
@@ -123,7 +135,9 @@ class Lane:
                 self._refilling = True
                 self.engine.spawn(self._refill())
             return False
-        if not self.enabled or self.full_outlets or (self.active and not self.has_room()):
+        if not self.enabled or self.full_outlets or self.full_downstream:
+            return False
+        if self.active and not self.has_room():
             return False
         run = self.queue.pop()
         if self.queue_full:
@@ -175,15 +189,19 @@ class Lane:
         batch.counts[name, status] += 1
         if status != "cancelled" and took_us is not None:
             batch.counts[name, "took_us"] += took_us
-            self.last_error = run.error
-        if status == "failed":
+            self.last_error = None if run.rejected else run.error
+        if run.rejected:
+            batch.counts[name, "rejected"] += 1
+        elif status == "failed":
             self.dead_letters += 1
         elif status == "completed" and not run.sent:
             batch.counts[name, "silent"] += 1
-        self.engine.outcomes.announce(run, walk)
+        if run.facts.flush and status == "cancelled":
+            self.alarms.cancelled(run)
+        self.engine.outcomes.announce(run, walk, self.engine.listeners.watching(name))
 
     def state_of(self, station: Station) -> State:
-        return self.engine.states.of(self.name, f"{station.node.type} {station.name}")
+        return self.engine.states.of(self.name, station.owner)
 
     def outlet(self, station: Station) -> Outlet:
         key = station.name, station.node.type

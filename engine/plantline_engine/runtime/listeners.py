@@ -4,8 +4,8 @@ import asyncio
 import hashlib
 import secrets
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,7 @@ from plantline_engine.runtime.lane import Lane
 from plantline_engine.runtime.plan import Plan
 from plantline_engine.runtime.run import Facts, Run
 from plantline_engine.runtime.supervision import Supervised, race
-from plantline_engine.sdk import Connection, Down, Host, MessageTrigger, State, Trigger
+from plantline_engine.sdk import Connection, Down, Host, MessageTrigger, Skipped, State, Trigger
 from plantline_engine.sdk.kinds import OnChange
 from plantline_storage import definitions
 from plantline_storage.run_ids import id_of
@@ -178,15 +178,19 @@ class Listener(Supervised):
             most = max(4 * self.usual_gap, 20 * clock.SECOND) if self.usual_gap else now
             self.usual_gap = min(now - self.last_data, most)
         self.last_data = now
-        if not self._holds_source:
+        if self._cause:  # a run that may finish during a stop must not lose what it hands on
+            if not (lane.enabled and self.node.enabled) or lane.closing:
+                raise lane.skip("disabled")
+        elif not self._holds_source:
             lane.check_open()
         if self._changes and not self._changes.passes(series, result):
             self.engine.journal.batch().counts[lane.name, "unchanged"] += 1
             return None
         facts = Facts(self.name, None if stale and not self._trusts_stale else now)
         if cause := self._cause:
-            facts.origin, facts.depth = cause.facts.origin, cause.facts.depth + 1
-        about = {**self._metadata, "timestamp": clock.stamp(now), **metadata}
+            facts.origin = now if self._trusts_stale else cause.facts.origin
+            facts.depth = cause.facts.depth + 1
+        about = {**self._metadata, **metadata, "timestamp": clock.stamp(now)}
         trigger = {"_metadata": about, "result": result}
         self._last_run = run = lane.admit(self.plan, self.node.triggered_by, trigger, facts)
         return run.key
@@ -209,19 +213,27 @@ class Listener(Supervised):
     def outcome(self, key: int) -> Awaitable[Outcome]:
         return self.engine.outcomes.of(key)
 
-    @contextmanager
-    def watching(
-        self, pipelines: Iterable[str], callback: Callable[[Outcome, int], None]
-    ) -> Iterator[None]:
-        def on_end(outcome: Outcome, run: Run) -> None:
-            self._cause = run
-            try:
-                callback(outcome, run.facts.depth)
-            finally:
-                self._cause = None
+    # Fires from inside the engine. They need no `listen`, so start-up and edits miss none.
 
-        with self.engine.outcomes.watching(pipelines, on_end):
-            yield
+    def fire_after(self, cause: Run, result: Json, metadata: dict[str, Json], series: str) -> None:
+        with self._caused_by(cause):
+            self.fire(result, metadata, series=series)
+
+    def run_ended(self, cause: Run, outcome: Outcome) -> None:
+        with self._caused_by(cause):
+            self.node.on_run_end(self, outcome, cause.facts.depth)
+
+    @contextmanager
+    def _caused_by(self, cause: Run) -> Iterator[None]:
+        self._cause = cause
+        try:
+            with suppress(Skipped):
+                yield
+        finally:
+            self._cause = None
+        source = self.engine.lanes.get(cause.plan.name)
+        if self.lane.queue_full and source:
+            self.lane.hold_back(source)
 
 
 class Listeners:
@@ -232,9 +244,18 @@ class Listeners:
         self.by_pipeline: dict[str, list[Listener]] = {}
         self.retired: set[Listener] = set()
         """Those whose source has yet to forget them."""
+        self._watchers: dict[str, list[Listener]] | None = None
 
     def __iter__(self) -> Iterator[Listener]:
         return (listener for of_one in self.by_pipeline.values() for listener in of_one)
+
+    def watching(self, pipeline: str) -> Sequence[Listener]:
+        if self._watchers is None:
+            self._watchers = {}
+            for listener in self:
+                for name in set(listener.node.watches()):
+                    self._watchers.setdefault(name, []).append(listener)
+        return self._watchers.get(pipeline, ())
 
     async def load(self) -> None:
         engine = self._engine
@@ -278,6 +299,7 @@ class Listeners:
             listener.save()
 
     def retire(self, pipeline: str) -> None:
+        self._watchers = None
         for listener in self.by_pipeline.pop(pipeline, ()):
             listener.stop()
             listener.removed = True

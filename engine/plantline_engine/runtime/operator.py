@@ -67,7 +67,6 @@ class Operator:
                     continue
                 count += 1
             lane.check_bound()
-            lane.alarms.set_all()
         return count
 
     def _cancel_queued(self, lane: Lane, run: Run, notice: Notice) -> None:

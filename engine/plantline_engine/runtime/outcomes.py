@@ -1,9 +1,9 @@
 """Tells those who wait for a run, or watch a pipeline, how it ended."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from plantline_engine.model.records import Outcome
 from plantline_engine.runtime.run import Run, read_facts
@@ -13,14 +13,14 @@ from plantline_storage import runs
 from plantline_storage.journal import Journal
 from plantline_storage.run_ids import id_of
 
-Watcher = Callable[[Outcome, Run], None]
+if TYPE_CHECKING:
+    from plantline_engine.runtime.listeners import Listener
 
 
 class Outcomes:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._waiting: dict[int, list[asyncio.Future[Outcome]]] = {}
-        self._watchers: dict[str, list[Watcher]] = {}
 
     def of(self, key: int) -> asyncio.Future[Outcome]:
         """For a run that has not ended. It is set once the end is on disk."""
@@ -42,19 +42,7 @@ class Outcomes:
                 self.tell(key, Outcome(id_of(key), row.pipeline, row.status, result, row.error))
         return await future
 
-    @contextmanager
-    def watching(self, pipelines: Iterable[str], watcher: Watcher) -> Iterator[None]:
-        names = set(pipelines)
-        for name in names:
-            self._watchers.setdefault(name, []).append(watcher)
-        try:
-            yield
-        finally:
-            for name in names:
-                self._watchers[name].remove(watcher)
-
-    def announce(self, run: Run, walk: Walk | None) -> None:
-        watchers = self._watchers.get(run.plan.name)
+    def announce(self, run: Run, walk: Walk | None, watchers: Sequence["Listener"]) -> None:
         if not (watchers or run.key in self._waiting or run.facts.awaited):
             return
         result = walk.result() if walk and not walk.halted else None
@@ -62,8 +50,8 @@ class Outcomes:
             run.facts.result = result
         outcome = Outcome(run.id, run.plan.name, run.status, result, run.error)
         self.tell(run.key, outcome)
-        for watcher in watchers or ():
-            watcher(outcome, run)
+        for watcher in watchers:
+            watcher.run_ended(run, outcome)
 
     def tell(self, key: int, outcome: Outcome) -> None:
         for future in self._waiting.pop(key, ()):

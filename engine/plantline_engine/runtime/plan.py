@@ -52,6 +52,11 @@ class Station:
     body: tuple["Station", ...]
     tally: Tally
 
+    @property
+    def owner(self) -> str:
+        """Whose state it keeps: a node that changes its type starts afresh."""
+        return f"{self.node.type} {self.name}"
+
 
 class Plan:
     def __init__(
@@ -99,7 +104,7 @@ class Plan:
             act=act,
             inline=inline,
             outside=outside,
-            writes=node.effect == "write",
+            writes=node.effect == "write" or any(node.publishes()),
             stateful=isinstance(node, Step) and node.stateful,
             timeout=timeout or (OUTSIDE_TIMEOUT if outside else None),
             # A loop's own nodes take the default, and would otherwise have it squared.

@@ -126,6 +126,7 @@ class Registry:
         return applied
 
     def _add_version(self, one: Definition, change: str, notice: Notice, summary: str) -> int:
+        self._engine.namespace.rebind()
         version = self.versions[one.key] = self.versions.get(one.key, 0) + 1
         row = (*one.key, version, change, notice.by, clock.now(), summary, one.text)
         self._engine.journal.batch().rows[definitions.ADD].append((*row, encode(one.data)))

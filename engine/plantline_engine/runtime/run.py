@@ -47,6 +47,9 @@ class Facts(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     result: Json = None
     """Kept only for a caller that awaits it."""
 
+    def flushes(self, node: str) -> bool:
+        return self.flush is not None and self.start == node
+
 
 read_facts = msgspec.json.Decoder(Facts).decode
 read_visits = msgspec.json.Decoder(list[Visit]).decode
@@ -63,6 +66,7 @@ class Run:
         "facts",
         "key",
         "plan",
+        "rejected",
         "sent",
         "size",
         "started",
@@ -89,7 +93,7 @@ class Run:
         self.status: RunStatus = "queued"
         self.started, self.ended, self.duration_ms = received, 0, -1
         self.error: str | None = None
-        self.sent = False
+        self.sent = self.rejected = False
         self.visits: dict[Place, Visit] = {}
         self.unsaved: list[Visit] = []
         self._checkpoints = 0
@@ -140,7 +144,8 @@ class Run:
                 self.triggered_by,
                 history,
                 1 if status == "completed" and not self.sent else 0,
-                1 if status == "failed" else 0,
+                1 if status == "failed" and not self.rejected else 0,
+                1 if self.rejected else 0,
                 size,
                 self.error,
                 facts,

@@ -39,7 +39,7 @@ class Setting:
 
 
 class _NoAlarms(Alarms):
-    def set(self, station: Station) -> None:
+    def set(self, station: Station, run: Run) -> None:
         pass
 
 

@@ -14,7 +14,7 @@ from plantline_engine.model.values import Json
 from plantline_engine.runtime.attempts import start_task
 from plantline_engine.runtime.context import NodeContext
 from plantline_engine.runtime.plan import Station
-from plantline_engine.sdk import NodeError, Routed
+from plantline_engine.sdk import NodeError, Rejected, Routed
 
 if TYPE_CHECKING:
     from plantline_engine.runtime.execution import Execution
@@ -176,6 +176,8 @@ class Walk:
         execution.had_failure = True
         if final := isinstance(error, NodeError) and error.final:
             context.show("final", True)
+        if isinstance(error, Rejected):
+            context.show("rejected", True)
         if station.stops_run:
             self._stop(visit, final)
         elif passes and station.node.ports == OUT:  # a failed test must not choose a branch

@@ -12,15 +12,25 @@ from plantline_engine.model.fields import (
     Size,
     Test,
     Text,
+    TopicFilters,
     Value,
     ValueMapping,
     between,
     fault,
+    listed,
 )
 from plantline_engine.model.pipeline import Graph, Pipeline
 from plantline_engine.model.records import Outcome
 from plantline_engine.model.values import Json
-from plantline_engine.sdk.errors import Broke, Down, NodeError, Refused, Skipped, Unanswered
+from plantline_engine.sdk.errors import (
+    Broke,
+    Down,
+    NodeError,
+    Refused,
+    Rejected,
+    Skipped,
+    Unanswered,
+)
 from plantline_engine.sdk.kinds import (
     HOLD,
     Connection,
@@ -31,7 +41,15 @@ from plantline_engine.sdk.kinds import (
     Step,
     Trigger,
 )
-from plantline_engine.sdk.services import Context, Decision, Host, Intake, Message, State
+from plantline_engine.sdk.services import (
+    Context,
+    Decision,
+    Host,
+    Intake,
+    Message,
+    Publication,
+    State,
+)
 
 __all__ = [
     "HOLD",
@@ -57,8 +75,10 @@ __all__ = [
     "Output",
     "Pipeline",
     "Port",
+    "Publication",
     "Reference",
     "Refused",
+    "Rejected",
     "Resource",
     "Routed",
     "Secret",
@@ -69,10 +89,12 @@ __all__ = [
     "Step",
     "Test",
     "Text",
+    "TopicFilters",
     "Trigger",
     "Unanswered",
     "Value",
     "ValueMapping",
     "between",
     "fault",
+    "listed",
 ]

@@ -9,11 +9,12 @@ from types import ModuleType
 
 from plantline_engine.model.declarations import Catalogue, ConnectionSettings, Node, Resource
 from plantline_engine.model.errors import PlantlineError
+from plantline_engine.model.topic_schema import TopicSchema
 
 
 @cache
 def discover() -> Catalogue:
-    catalogue = Catalogue()
+    catalogue = Catalogue(kinds={TopicSchema.kind: TopicSchema})
     for entry_point in entry_points(group="plantline.nodes"):
         try:
             modules = list(_public_modules(entry_point.load()))

@@ -28,6 +28,13 @@ class Refused(NodeError):
     """The destination is up and will not take this message."""
 
 
+class Rejected(NodeError):
+    """A value broke a topic's schema. The data is at fault, not the pipeline."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, final=True)
+
+
 class Skipped(Exception):
     """A fire did not become a run. It has been counted, and the message says why."""
 

@@ -5,7 +5,7 @@ methods are its behaviour. It is shared by all runs, so it keeps nothing of thei
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, NamedTuple
@@ -15,7 +15,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from plantline_engine.model.declarations import ConnectionSettings, Effect, Node
 from plantline_engine.model.fields import Duration, Settings, between, switch
 from plantline_engine.model.policies import Delivery, Preset
-from plantline_engine.model.records import TriggeredBy
+from plantline_engine.model.records import Outcome, TriggeredBy
 from plantline_engine.model.values import Json
 from plantline_engine.sdk.services import Context, Host, Intake, Message, State
 
@@ -49,6 +49,13 @@ class Trigger(Node):
         """Fire until cancelled. After `Down` the runtime calls this again, with backoff."""
         intake.listening()
         await asyncio.Future()
+
+    def watches(self) -> Iterable[str]:
+        """The pipelines whose runs' ends are offered to `on_run_end`."""
+        return ()
+
+    def on_run_end(self, intake: Intake, outcome: Outcome, depth: int) -> None:
+        """What it fires here commits with that end. `depth` counts the runs that led to it."""
 
     async def forget(self, intake: Intake, connection: Connection) -> None:
         """The trigger was deleted: remove whatever it left at its source."""

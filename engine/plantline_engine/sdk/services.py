@@ -1,13 +1,15 @@
 """What the runtime offers to a node while it works."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping, MutableMapping
-from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from collections.abc import Awaitable, Callable, Mapping, MutableMapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 from plantline_engine.expressions import Scope
 from plantline_engine.model.declarations import Resource
 from plantline_engine.model.fields import Secret
+from plantline_engine.model.namespace import Bucket, Reading
 from plantline_engine.model.records import Outcome
 from plantline_engine.model.settings import EngineSettings
 from plantline_engine.model.values import Json
@@ -16,6 +18,33 @@ T = TypeVar("T")
 
 State = MutableMapping[str, Json]
 """What a node keeps between runs. Each key that is set or deleted commits with the run."""
+
+
+class Publication(NamedTuple):
+    topic: str
+    value: Json
+    at: int | None = None
+    """When it was measured, in microseconds since 1970; else now."""
+    quality: str = "good"
+    unit: str | None = None
+
+
+class Topics(Protocol):
+    """Reads the namespace. A topic that nothing was published to has no readings."""
+
+    def search(self, text: str) -> list[str]:
+        """By a filter with + or #, or by words."""
+
+    async def latest(self, topics: Sequence[str]) -> list[Reading]: ...
+
+    async def readings(
+        self, topic: str, since: datetime | None, until: datetime | None, limit: int
+    ) -> list[Reading]:
+        """Newest first."""
+
+    async def trend(
+        self, topic: str, since: datetime | None, until: datetime | None, buckets: int
+    ) -> list[Bucket]: ...
 
 
 class Host(Protocol):
@@ -27,6 +56,9 @@ class Host(Protocol):
 
     @property
     def settings(self) -> EngineSettings: ...
+
+    @property
+    def topics(self) -> Topics: ...
 
     def secret(self, secret: Secret) -> str:
         """The value. Raises `Down` if it cannot be found."""
@@ -65,6 +97,9 @@ class Context(Scope, Protocol):
 
     def show(self, key: str, value: Json) -> None:
         """Add something to what the replay shows for this node."""
+
+    def publish(self, publications: Sequence[Publication]) -> None:
+        """To the namespace: all of them, or none. Call it last, from a plain `run`."""
 
     def after_commit(self, callback: Callable[[], None]) -> None:
         """Call back once this node's result is on disk. Return next, with no await between."""
@@ -133,11 +168,6 @@ class Intake(Protocol):
 
     def outcome(self, key: int) -> Awaitable[Outcome]:
         """A future of the run's `Outcome`, set once that is on disk. Ask right after `fire`."""
-
-    def watching(
-        self, pipelines: Iterable[str], callback: Callable[[Outcome, int], None]
-    ) -> AbstractContextManager[None]:
-        """Call back as each run of these ends, with its chain depth, in that run's commit."""
 
 
 class Message(Protocol):

@@ -59,6 +59,20 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name"),
     )
     op.create_table(
+        "findings",
+        sa.Column("key", KEY, autoincrement=False, nullable=False),
+        sa.Column("list", sa.Text(), nullable=False),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.Column("topic", sa.Text(), nullable=False),
+        sa.Column("what", sa.Text(), nullable=False),
+        sa.Column("message", sa.Text(), nullable=False),
+        sa.Column("schema", sa.Text(), nullable=False),
+        sa.Column("stored", sa.Boolean(), nullable=False),
+        sa.Column("run", sa.BigInteger(), nullable=True),
+        sa.PrimaryKeyConstraint("key"),
+    )
+    op.create_index("findings_by_list", "findings", ["list"])
+    op.create_table(
         "node_state",
         sa.Column("pipeline", sa.Text(), nullable=False),
         sa.Column("owner", sa.Text(), nullable=False),
@@ -74,6 +88,19 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("run", "position"),
     )
     op.create_table(
+        "readings",
+        sa.Column("key", KEY, autoincrement=False, nullable=False),
+        sa.Column("topic", sa.BigInteger(), nullable=False),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.Column("number", sa.Double(), nullable=True),
+        sa.Column("written", sa.BigInteger(), nullable=False),
+        sa.Column("quality", sa.Text(), nullable=False),
+        sa.Column("unit", sa.Text(), nullable=True),
+        sa.Column("value", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("key"),
+    )
+    op.create_index("readings_by_time", "readings", ["topic", "at", "key", "number"])
+    op.create_table(
         "runs",
         sa.Column("key", KEY, autoincrement=False, nullable=False),
         sa.Column("pipeline", sa.Text(), nullable=False),
@@ -86,6 +113,7 @@ def upgrade() -> None:
         sa.Column("history", sa.Text(), nullable=False),
         sa.Column("silent", sa.Boolean(), nullable=False),
         sa.Column("dead_letter", sa.Boolean(), nullable=False),
+        sa.Column("rejected", sa.Boolean(), nullable=False),
         sa.Column("size", sa.BigInteger(), nullable=False),
         sa.Column("error", sa.Text(), nullable=True),
         sa.Column("facts", sa.LargeBinary(), nullable=False),
@@ -124,6 +152,18 @@ def upgrade() -> None:
         sa.Column("version", sa.Integer(), nullable=False),
         sa.Column("removed", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("identity"),
+    )
+    op.create_table(
+        "topics",
+        sa.Column("id", KEY, autoincrement=False, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("level", sa.Text(), nullable=False),
+        sa.Column("key", sa.BigInteger(), nullable=False),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.Column("value", sa.LargeBinary(), nullable=False),
+        sa.Column("quality", sa.Text(), nullable=False),
+        sa.Column("unit", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
         "versions",

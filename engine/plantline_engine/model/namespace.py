@@ -1,0 +1,113 @@
+"""The namespace's part of the API: its records and its calls."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from plantline_engine.model.calls import Call, Limit
+from plantline_engine.model.values import Json
+
+
+class Reading(Struct):
+    topic: str
+    at: datetime
+    value: Json
+    quality: str
+    unit: str | None
+    cursor: str
+
+
+class TopicRow(Struct):
+    """A place in the tree. It has a value, or topics below it, or both."""
+
+    topic: str
+    below: int
+    preview: str | None = None
+    """The start of the latest value, as JSON."""
+    at: datetime | None = None
+    quality: str | None = None
+    unit: str | None = None
+    level: Literal["normal", "warning", "critical"] = "normal"
+    stale: bool = False
+
+
+class TopicPage(Struct):
+    rows: list[TopicRow]
+    total: int
+
+
+class TopicDetail(Struct):
+    row: TopicRow
+    latest: Reading | None
+    schema: dict[str, Json] | None
+    publishers: list[str]
+    """The pipelines whose nodes can publish to it."""
+    subscribers: list[str]
+
+
+class Bucket(Struct, array_like=True):
+    """The numbers of one stretch of time."""
+
+    start: datetime
+    count: int
+    min: float
+    max: float
+    average: float
+
+
+class Finding(Struct):
+    key: int
+    at: datetime
+    topic: str
+    what: str
+    """For a violation its rule; for an alert the level that the topic went to."""
+    message: str
+    schema: str
+    stored: bool
+    run: str | None
+
+
+class ListTopics(Call[TopicPage]):
+    """What is directly below `parent`, by name; or the topics that match `search`."""
+
+    parent: str = ""
+    search: str = ""
+    """A filter with + or #, or words in any letter case."""
+    alerting: bool = False
+    """Only the topics that are past a threshold, or stale."""
+    offset: Annotated[int, Meta(ge=0)] = 0
+    limit: Limit = 200
+
+
+class GetTopic(Call[TopicDetail]):
+    topic: str
+
+
+class ListReadings(Call[list[Reading]]):
+    topic: str
+    since: datetime | None = None
+    until: datetime | None = None
+    descending: bool = True
+    after: str | None = None
+    """The cursor of the last reading of the page before."""
+    limit: Limit = 100
+
+
+class GetTrend(Call[list[Bucket]]):
+    """Buckets with no number in them are left out."""
+
+    topic: str
+    since: datetime | None = None
+    until: datetime | None = None
+    buckets: Limit = 100
+
+
+class ListFindings(Call[list[Finding]]):
+    """Newest first."""
+
+    list: Literal["violations", "alerts"]
+    topic: str = ""
+    """This topic and all below it."""
+    before: int | None = None
+    limit: Limit = 100

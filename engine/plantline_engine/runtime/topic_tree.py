@@ -1,0 +1,90 @@
+"""The namespace's topics in memory: a tree of names, each with a glimpse of its latest value."""
+
+from bisect import insort
+from collections.abc import Iterator
+from operator import attrgetter
+from typing import TYPE_CHECKING
+
+from plantline_engine.model.topic_schema import Level, TopicSchema
+
+if TYPE_CHECKING:
+    from plantline_engine.runtime.listeners import Listener
+
+PREVIEW_BYTES = 120
+
+
+class Topic:
+    """Also a branch: one that nothing was ever published to has no `id`."""
+
+    __slots__ = (
+        "at",
+        "below",
+        "bound",
+        "children",
+        "id",
+        "key",
+        "level",
+        "name",
+        "preview",
+        "quality",
+        "schema",
+        "stale",
+        "subscribers",
+        "unit",
+    )
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.id = self.key = self.at = self.below = 0
+        self.children: list[Topic] | None = None
+        self.preview, self.quality = b"", ""
+        self.unit: str | None = None
+        self.level: Level = "normal"
+        self.stale = False
+        self.bound = -1
+        """The generation of bindings that `schema` and `subscribers` were looked up in."""
+        self.schema: TopicSchema | None = None
+        self.subscribers: list[Listener] = []
+
+
+class TopicTree:
+    def __init__(self) -> None:
+        self.root = Topic("")
+        self.places: dict[str, Topic] = {"": self.root}
+
+    def __len__(self) -> int:
+        return self.root.below
+
+    def add(self, name: str, topic_id: int) -> Topic:
+        topic = self._place(name)
+        topic.id = topic_id
+        while name:
+            name = name.rpartition("/")[0]
+            self.places[name].below += 1
+        return topic
+
+    def _place(self, name: str) -> Topic:
+        if (place := self.places.get(name)) is None:
+            parent = self._place(name.rpartition("/")[0])
+            place = self.places[name] = Topic(name)
+            parent.children = parent.children or []
+            insort(parent.children, place, key=attrgetter("name"))
+        return place
+
+    def search(self, text: str) -> list[Topic]:
+        """By a filter with + or #, or by words in any letter case."""
+        if "+" in text.split("/") or "#" in text.split("/"):
+            return [topic for topic in self._matching(self.root, text.split("/")) if topic.id]
+        found = [topic for topic in self.places.values() if topic.id]
+        for word in text.casefold().split():
+            found = [topic for topic in found if word in topic.name.casefold()]
+        return sorted(found, key=attrgetter("name"))
+
+    def _matching(self, place: Topic, levels: list[str]) -> Iterator[Topic]:
+        if not levels or levels[0] == "#":
+            yield place
+        if levels and levels[0] in ("+", "#"):
+            for child in place.children or ():
+                yield from self._matching(child, levels if levels[0] == "#" else levels[1:])
+        elif levels and (named := self.places.get(f"{place.name}/{levels[0]}".lstrip("/"))):
+            yield from self._matching(named, levels[1:])
