@@ -31,6 +31,7 @@ class Filter:
     silent: bool = False
     dead_letters: bool = False
     kept_in_full: bool = False
+    real_failures: bool = False
 
 
 async def page(
@@ -80,6 +81,8 @@ async def _conditions(database: Database, wanted: Filter, by_sort: bool = False)
         conditions.append(pipeline == wanted.pipeline)
     if wanted.since is not None:
         conditions.append(started >= wanted.since)
+    if wanted.real_failures:
+        conditions.append(~_c.rejected)
     if wanted.until is not None:
         conditions.append(started <= wanted.until)
     flags = (SILENT, wanted.silent), (DEAD_LETTER, wanted.dead_letters)
