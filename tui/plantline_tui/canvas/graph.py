@@ -96,11 +96,14 @@ def _node(name: str, node: Mapping[str, Any], ports: Mapping[str, Sequence[str]]
     )
 
 
+def edge_id(edge: Mapping[str, Any]) -> EdgeId:
+    """Of an edge given as JSON data."""
+    return EdgeId(_text(edge.get("from")), _text(edge.get("to")), _text(edge.get("port")))
+
+
 def _edge(edge: Mapping[str, Any]) -> Edge:
     return Edge(
-        _text(edge.get("from")),
-        _text(edge.get("to")),
-        port=_text(edge.get("port")),
+        *edge_id(edge),
         when=_condition(edge.get("when")),
         enabled=edge.get("enabled") is not False,
         label=_text(edge.get("label")),

@@ -110,6 +110,10 @@ class Canvas(ScrollView, inherit_bindings=False):
     def is_compact(self) -> bool:
         return self._drawing.compact
 
+    @property
+    def drawn_height(self) -> int:
+        return self._drawing.height
+
     def show(self, graph: Graph, *, afresh: bool = False) -> None:
         """Show the graph after an edit, moving as little as possible; or, `afresh`, another one."""
         if afresh:

@@ -1,0 +1,81 @@
+"""What every form of a definition needs from the engine: types, checks and a place for secrets."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+from weakref import WeakKeyDictionary
+
+from plantline_engine.model import calls
+from plantline_engine.model.errors import Path, Problem
+from plantline_engine.model.paths import with_value
+from plantline_engine.model.values import Json
+from plantline_tui.editor.form import Form
+from plantline_tui.editor.library import Library
+from plantline_tui.editor.renaming import free_name
+from plantline_tui.shell.app import Console
+
+FILE = "draft"
+
+
+@dataclass
+class _Known:
+    """Types last as long as an engine does, and a version never changes."""
+
+    started: datetime | None
+    types: calls.Types
+    connections: dict[tuple[str, int], Json] = field(default_factory=dict)
+
+
+_known: WeakKeyDictionary[Console, _Known] = WeakKeyDictionary()
+
+
+async def load_library(app: Console) -> Library:
+    ask, started = app.engine.ask, app.status.started if app.status else None
+    if app not in _known or _known[app].started != started:
+        _known[app] = _Known(started, await ask(calls.GetTypes()))
+    known = _known[app]
+    library = Library(known.types)
+    for one in await ask(calls.ListDefinitions()):
+        library.names.setdefault(one.kind, []).append(one.name)
+        if one.kind == "connection":
+            if (key := (one.name, one.version)) not in known.connections:
+                known.connections[key] = (await ask(calls.GetDefinition(one.kind, *key))).data
+            library.connections[one.name] = known.connections[key]
+    return library
+
+
+async def validate(app: Console, text: str) -> calls.Validated:
+    return await app.engine.ask(calls.Validate({FILE: text}))
+
+
+async def name_taken(app: Console, kind: str, name: object) -> dict[Path, Problem]:
+    free = await app.engine.ask(calls.CheckName(kind, name)) if isinstance(name, str) else []
+    problem = Problem("", 0, f"'{name}' is taken; these are free: {', '.join(free)}", ("name",))
+    return {problem.path: problem} if free else {}
+
+
+@asynccontextmanager
+async def secrets_stored(
+    app: Console, form: Form, owner: str, *, keep: bool
+) -> AsyncIterator[Json]:
+    """Gives the form's value, with each secret that was typed stored under a name of its own.
+
+    No stored secret is replaced, so nothing in use changes before a save, and a revert still works.
+    """
+    ask, value = app.engine.ask, form.value
+    names: list[str] = []
+    taken = await ask(calls.ListSecrets()) if form.secrets else []
+    try:
+        for path, secret in form.secrets.items():
+            wanted = re.sub(r"[^\w.-]", "-", f"{owner[:60]}.{str(path[-1])[:30]}")
+            names.append(name := free_name(wanted, taken + names))
+            await ask(calls.SetSecret(name, secret))
+            value = with_value(value, path, f"${{secret:{name}}}")
+        yield value
+        names = [] if keep else names
+    finally:
+        for name in names:
+            await asyncio.shield(ask(calls.SetSecret(name, None)))

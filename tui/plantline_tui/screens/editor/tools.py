@@ -1,0 +1,186 @@
+"""The editor's other actions: settings, diagnostics, templates, panels and ways elsewhere."""
+
+import asyncio
+
+from plantline_engine.model import calls
+from plantline_engine.model.errors import BadInput, NotNow
+from plantline_engine.model.paths import value_at
+from plantline_engine.model.spelling import dump
+from plantline_tui.editor import edits
+from plantline_tui.editor.draft import State
+from plantline_tui.editor.edits import Edit
+from plantline_tui.screens.buffers import buffers_of
+from plantline_tui.screens.editor import opening
+from plantline_tui.screens.editor.building import needs_nodes, needs_selection, show_form, unmark
+from plantline_tui.screens.editor.definitions import FILE
+from plantline_tui.screens.editor.outside import edit_outside
+from plantline_tui.screens.editor.pipeline_dialog import PipelineDialog
+from plantline_tui.screens.editor.screen import EditorScreen as Editor
+from plantline_tui.screens.pipelines import fire
+from plantline_tui.shell.actions import action
+from plantline_tui.shell.dialogs import Choice, Form, Picker, Question, Reader
+from plantline_tui.shell.view import paragraphs
+
+
+@action("settings", "s", on=Editor, changes=True)
+async def settings(editor: Editor) -> None:
+    """Edit the pipeline's settings: labels, run order, priority, timeouts, error handling."""
+    if not (data := await editor.app.answer(PipelineDialog(editor.library, editor.draft.state))):
+        return
+    if data["name"] == editor.draft.name:
+        editor.change(Edit(data, "changed the settings"))
+    else:
+        editor.shelf.drop(data["name"])
+        await _replace(editor, data["name"])
+
+
+@action("diagnostics", "g", on=Editor)
+async def diagnostics(editor: Editor) -> None:
+    """List what is wrong or doubtful, and jump to it."""
+    problems = sorted(await editor.check(), key=lambda problem: problem.severity)
+    if not problems:
+        return editor.say("No issues found.", "good")
+    marks = {"error": ("✗", "bad"), "warning": ("!", "warn")}
+    choices = [Choice(one, marks[one.severity], one.message) for one in problems]
+    if not (problem := await editor.app.answer(Picker("Diagnostics", choices))):
+        return None
+    outline = editor.draft.outline
+    if not (part := outline.selection_at(problem.path)):
+        return editor.say(problem.message, marks[problem.severity][1])
+    editor.canvas.jump_to(part)
+    field = problem.path[len(outline.path(part)) :]
+    if problem.severity == "error" and field and field[0] not in ("type", "from", "to"):
+        await show_form(editor, start=field)
+    return None
+
+
+@action("yaml", "E", on=Editor, changes=True)
+async def edit_yaml(editor: Editor) -> None:
+    """Edit the YAML in $EDITOR, and come back with it as the draft."""
+    app, draft = editor.app, editor.draft
+    text = before = await asyncio.to_thread(lambda: draft.state.text)
+    while (text := edit_outside(app, text, ".yaml")) != before:
+        try:
+            state = State.of(text, "edited the YAML", draft.state.data)
+            if (state.data.get("kind"), str(state.data.get("name"))) != ("pipeline", draft.name):
+                raise BadInput(f"it must stay 'kind: pipeline' and 'name: {draft.name}'")
+        except BadInput as error:
+            choices = [Choice(True, "mend it", (str(error), "bad")), Choice(False, "give it up")]
+            if await app.answer(Picker(f"Cannot read this: {error}", choices)) is False:
+                return
+        else:
+            draft.push(state)
+            editor.edited()
+            return
+
+
+@action("template", on=Editor, changes=True, unless=needs_nodes)
+async def save_template(editor: Editor, name: str = "") -> None:
+    """Save the marked nodes as a template, which the palette then offers."""
+    chosen = editor.chosen
+
+    async def submit(name: str, description: str = "") -> str:
+        about = {"description": description} if description else {}
+        head = {"kind": "template", "name": (name := name.strip()), **about}
+        text = dump(head | edits.extract(editor.draft.outline, chosen))
+        await editor.ask(calls.Apply({FILE: text}, base={f"template/{name}": 0}))
+        return name
+
+    questions = [Question("Name", required=True), Question("Description")]
+    form = Form(f"Save {edits.listed(chosen)} as a template", [], "Save", submit, questions)
+    if saved := await (submit(name) if name else editor.app.answer(form)):
+        unmark(editor)
+        editor.reload()
+        editor.say(f"saved the template {saved}; a offers it in any pipeline", "good")
+
+
+@action("functions", "f", on=Editor)
+async def functions(editor: Editor) -> None:
+    """List the shared scripts and connection functions in use, and jump to their nodes."""
+    choices: list[Choice[tuple[str, str | None]]] = []
+    for name, node in editor.draft.outline.nodes().items():
+        scripts = node.get("scripts") or []
+        scripts = map(str, scripts if isinstance(scripts, list) else [scripts])
+        choices += [Choice((name, script), script, f"script, in {name}") for script in scripts]
+        if "function" in node:
+            owner = value_at(editor.library.function_of(node), ("connection",), "no connection")
+            choices.append(Choice((name, None), str(node["function"]), f"of {owner}, in {name}"))
+    if not choices:
+        raise NotNow("this pipeline uses no shared script and no connection's function")
+    if chosen := await editor.app.answer(Picker(f"Functions in use ({len(choices)})", choices)):
+        editor.canvas.jump_to(chosen[0])
+        if script := chosen[1]:
+            saved = await editor.ask(calls.GetDefinition("script", script))
+            heading = f"{script} v{saved.version.version}, used by {', '.join(saved.used_by)}"
+            await editor.app.answer(Reader(heading, paragraphs(*saved.text.splitlines())))
+
+
+@action("pipeline", "P", on=Editor, complete=lambda e: e.library.names.get("pipeline", ()))
+async def switch_pipeline(editor: Editor, name: str = "") -> None:
+    """Switch to another pipeline; an unsaved draft is kept."""
+    if name := name or await opening.pick_pipeline(editor.app) or "":
+        await _replace(editor, name)
+
+
+async def _replace(editor: Editor, name: str) -> None:
+    other = await opening.editor_for(editor.app, name)
+    if editor.is_active:
+        editor.app.switch_screen(other)
+
+
+@action("fire", "F", on=Editor, changes=True)
+async def fire_by_hand(editor: Editor) -> None:
+    """Run the saved pipeline once, by hand."""
+    await fire(editor.app, editor.draft.name)
+
+
+@action("history", "R", on=Editor)
+def history(editor: Editor) -> None:
+    """Show or hide this pipeline's runs beside the canvas."""
+    editor.history.display = editor.focused is not editor.history
+    editor.set_focus(editor.history if editor.history.display else editor.canvas)
+    editor.reload()
+
+
+@action("metrics", "M", on=Editor)
+def metrics(editor: Editor) -> None:
+    """Show or hide the last 24 hours in numbers."""
+    editor.metrics.display = not editor.metrics.display
+
+
+@action("timeline", "I", on=Editor)
+def timeline(editor: Editor) -> None:
+    """Show or hide the fires that were skipped in the last five minutes."""
+    editor.skips.display = not editor.skips.display
+    editor.reload()
+
+
+@action("store-and-forward", "b", on=Editor)
+def buffers(editor: Editor) -> None:
+    """Open this pipeline's buffers."""
+    editor.app.open(buffers_of(editor.draft.name))
+
+
+@action("reset-counts", "0", on=Editor, changes=True)
+async def reset_counts(editor: Editor) -> None:
+    """Set the counts on the nodes to zero."""
+    await editor.ask(calls.ResetNodeCounts(editor.draft.name))
+    editor.reload()
+
+
+@action("tidy", "T", "alt+t", on=Editor)
+def tidy(editor: Editor) -> None:
+    """Arrange the branches so that fewer wires cross."""
+    editor.canvas.action_tidy()
+
+
+@action("next-node", "n", on=Editor, minor=True, unless=needs_selection)
+def next_node(editor: Editor) -> None:
+    """Select the next node, connected or not."""
+    editor.canvas.action_next_node()
+
+
+@action("previous-node", "N", on=Editor, minor=True, unless=needs_selection)
+def previous_node(editor: Editor) -> None:
+    """Select the node before."""
+    editor.canvas.action_next_node(-1)
