@@ -100,8 +100,8 @@ class Outlet:
         born = run.facts.origin if node.policy.confirm else entry.produced_at
         if born is None:
             raise NodeError(
-                "a message of unknown age (retained, from a backlog, or held by a node) drives no command; "
-                "to allow it, set allow_stale_commands on the trigger",
+                "a message of unknown age (retained, from a backlog, or held by a node) drives "
+                "no command; to allow it, set allow_stale_commands on the trigger",
                 final=True,
             )
         if node.policy.expiry:
