@@ -11,9 +11,5 @@ async def test_audit_lists_filters_and_follows(plant, console):
     await ui.sees("/ drill", without=["pipeline test"])
     await ui.press("enter")
     await ui.sees("Audit entry", "why: a drill")
-    await ui.press("escape", "?")
-    await ui.sees("Help")
-    await ui.press("escape", "ctrl+p")
-    await ui.sees("Actions")
-    await ui.press("escape", ":")
-    await ui.sees("palette")
+    await ui.press("escape", "y")
+    assert '"reason": "a drill"' in ui.app.clipboard

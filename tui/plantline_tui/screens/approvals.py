@@ -53,7 +53,7 @@ class ApprovalsScreen(Listed[Approval]):
     def on_listing_moved(self) -> None:
         self._input.display = bool(self.table.rows)
         if self.table.rows:
-            self._input.show(f"input of {self.row.node}", self.row.input)
+            self._input.show("input", self.row.input)
 
     @action("approve", "a", footer="approve", changes=True, unless=needs_row)
     async def approve(self) -> None:

@@ -104,7 +104,10 @@ class PipelinesScreen(Listed[PipelineStatus]):
     def _rate(self, one: PipelineStatus) -> Line:
         periods = one.rate if self.size.width >= 130 else one.rate[-8:]
         rate = metrics.rate_words(one.rate)
-        return [(sparkline(periods), "accent" if any(periods) else "muted"), (f" {rate}", "")]
+        return [
+            (sparkline(periods), "bars accent" if any(periods) else "bars muted"),
+            (f" {rate}", ""),
+        ]
 
     def _notes(self, one: PipelineStatus) -> Line:
         skipped = sum(one.metrics.skips.values())

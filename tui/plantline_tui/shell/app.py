@@ -64,6 +64,7 @@ class TooSmall(Dialog[None]):
 
 class Console(App[None], inherit_bindings=False):
     ENABLE_COMMAND_PALETTE = False
+    SUSPENDED_SCREEN_CLASS = "-screen-suspended"  # dims what lies under a dialog
 
     tabs: ClassVar[dict[str, Tab]] = {}
 
@@ -106,7 +107,7 @@ class Console(App[None], inherit_bindings=False):
                 await begun
         finally:
             if not self.views:
-                self.run_command("overview")
+                self.drill_into("overview")
 
     # The engine
 
@@ -261,8 +262,9 @@ class Console(App[None], inherit_bindings=False):
         bound = screen.active_bindings.get(key.key)
         if isinstance(focused, Input):
             await _caught_up(focused)
-            if bound and bound.node is focused and not (offer and key.key == "enter"):
-                return await self.run_action(bound.binding.action, focused)
+            is_its_own = bound and bound.node is focused and not (offer and key.key == "enter")
+            if bound and is_its_own and await self.run_action(bound.binding.action, focused):
+                return True
         elif bound and bound.node not in (screen, self):
             return False
         if offer:

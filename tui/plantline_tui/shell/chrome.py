@@ -56,9 +56,9 @@ class Header(Note):
                 if is_open:
                     line.append((f" {key} {tab.title} ", "cursor strong"))
                 else:
-                    line += [(f" {key}", "key"), (f" {tab.title} " * (n < named), "")]
-                if status and (count := tab.count(status)) and not is_open:
-                    line.append((f"({count:,}) ", "warn"))
+                    line += [(f" {key}", "key"), (f" {tab.title}" * (n < named), "")]
+                    count = tab.count(status) if status else 0
+                    line.append((f"({count:,})" * bool(count) + " ", "warn"))
                 self._tab_ends.append((start + width_of(line), key))
             if width_of(line) <= room:
                 break

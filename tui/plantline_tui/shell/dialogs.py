@@ -192,7 +192,7 @@ class Prompt(Dialog[str]):
     """
 
     DEFAULT_CSS = """
-    Prompt { align: left bottom; }
+    Prompt { align: left bottom; background: transparent; }
     Prompt > #box { width: 100%; border: none; }
     Prompt Footer { display: none; }
     """

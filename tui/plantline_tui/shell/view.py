@@ -127,6 +127,7 @@ class View(Surface[None]):
     DEFAULT_CSS = """
     View { overflow: hidden hidden; }
     View > #body { height: 1fr; }
+    View.-screen-suspended > Footer { visibility: hidden; }
     View > .message { padding: 0 1; }
     """
 
@@ -160,7 +161,8 @@ class Dialog(Surface[R | None], ModalScreen[R | None], inherit_bindings=False):
     """`await app.answer(dialog)` gives what it is dismissed with: None for Escape."""
 
     DEFAULT_CSS = """
-    Dialog { align: center middle; background: transparent; overflow: hidden hidden; }
+    Dialog { align: center middle; background: $background 60%; overflow: hidden hidden; }
+    Dialog:ansi { background: transparent; }
     Dialog > #box {
         width: 76; max-width: 100%; height: auto; max-height: 100%; padding: 0 1;
         border: round $accent; background: $background;

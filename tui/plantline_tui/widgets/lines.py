@@ -31,7 +31,7 @@ _INKS = {
     "muted": "dim",
     "strong": "bold",
     "cursor": "reverse",
-    "link": "underline",
+    "bars": "none",
 }
 
 
@@ -104,8 +104,10 @@ def wrap(text: str, width: int, ink: str = "") -> list[Line]:
 
 def under_cursor(line: Line, *, focused: bool = True) -> Line:
     if focused:
-        return [("".join(text for text, _ in line), "cursor")]
-    return [(text, f"{ink} strong") for text, ink in line]
+        # Bars in reverse would read as their opposite.
+        return [(text, ink if "bars" in ink else "cursor") for text, ink in line]
+    marked = [("▸", "key"), *line[1:]] if line[0][0] == " " else line
+    return [(text, f"{ink} strong") for text, ink in marked]
 
 
 class Lines(Widget):

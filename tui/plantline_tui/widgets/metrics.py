@@ -13,9 +13,9 @@ PERIOD_SECONDS = 10
 
 def _outcomes(metrics: Metrics) -> list[tuple[int, str, str, str]]:
     return [
-        (metrics.completed, "clean", "good", "█"),
+        (metrics.completed, "clean", "good", "━"),
         (metrics.completed_with_errors, "with errors", "warn", "▒"),
-        (metrics.failed, "failed", "bad", "░"),
+        (metrics.failed, "failed", "bad", "█"),
     ]
 
 

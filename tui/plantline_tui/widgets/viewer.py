@@ -11,7 +11,7 @@ from textual.containers import Vertical
 from plantline_engine.model.units import format_size
 from plantline_engine.model.values import Json
 from plantline_tui.shell.actions import action
-from plantline_tui.widgets.lines import Line, Note, Span, rule, width_of, wrap
+from plantline_tui.widgets.lines import Line, Note, Span, width_of, wrap
 from plantline_tui.widgets.table import Listing
 
 Path = tuple[str | int, ...]
@@ -161,7 +161,8 @@ class Viewer(Listing[Row]):
 
     def _turn(self, to_open: bool | None) -> None:
         if row := self.selected:
-            path, is_open = row.path, self._is_open(row.path, row.value)
+            path, below = row.path, self.rows[self.cursor + 1 : self.cursor + 2]
+            is_open = bool(row.part) or any(one.path[: len(path)] == path for one in below)
             if to_open is False and not is_open and len(path) > 1:
                 path = path[:-1]
             self._turned[path] = not is_open if to_open is None else to_open
@@ -190,13 +191,13 @@ class Viewer(Listing[Row]):
 class Pane(Vertical):
     """A viewer under its title."""
 
-    DEFAULT_CSS = "Pane { width: 1fr; height: 1fr; }"
+    DEFAULT_CSS = "Pane { width: 1fr; height: 1fr; padding-right: 1; }"
 
     def __init__(self, heading: str) -> None:
         super().__init__()
         self.heading, self.viewer = heading, Viewer()
         self._title = Note(
-            lambda width: [rule((self.heading, "key" if self.viewer.has_focus else ""), width)]
+            lambda _: [(f" {self.heading.upper()}", "key" if self.viewer.has_focus else "muted")]
         )
 
     def compose(self) -> ComposeResult:

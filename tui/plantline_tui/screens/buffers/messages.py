@@ -63,7 +63,7 @@ class MessagesScreen(Listed[Entry]):
     def on_listing_moved(self) -> None:
         self._message.display = bool(self.table.rows)
         if self.table.rows:
-            self._message.show(f"message {self.row.id}", self.row.message)
+            self._message.show("message", self.row.message)
 
     def _chosen(self, entry: str | None) -> calls.ActOnEntries:
         return calls.ActOnEntries("retry", self._pipeline, self._node, self.state, entry)

@@ -53,12 +53,13 @@ class ReplayScreen(View):
         self.detail, self._saved = detail, saved
         self.crumb = f"{detail.run.pipeline} v{detail.run.version} › run {detail.run.id[:SHORT_ID]}"
         self._iterations: dict[str, int] = {}
-        self._is_fresh, self._sought = True, ""
+        self._is_fresh, self._sought = not self._can_change, ""
         graph = graph_of(saved.data, saved.ports)
         self._around = _loops_around(graph)
         self.canvas = RunCanvas(graph, ascii=self.app.ascii_only)
         self.waterfall, self._input, self._output = Waterfall(), Pane("input"), Pane("output")
         self.waterfall.display = False
+        self._tallest = 0
         self._upper: Widget = self.canvas
         self._run_facts = Note(classes="facts")
         self._node_facts = Note(self._node_line)
@@ -73,14 +74,20 @@ class ReplayScreen(View):
     def on_mount(self) -> None:
         self.canvas.select(story.first_to_see(self.detail))
         self._show()
+        self.watch(self.canvas, "virtual_size", self._fit_canvas)
 
-    def on_resize(self) -> None:
-        # A flat pipeline leaves the rest of its half to the data.
-        self.canvas.styles.max_height = max(self.canvas.virtual_size.height + 1, 5)
+    def _fit_canvas(self) -> None:
+        """A flat pipeline leaves the rest of its half to the data."""
+        self._tallest = max(self._tallest, self.canvas.virtual_size.height)
+        self.canvas.styles.max_height = self._tallest or None
+
+    @property
+    def _can_change(self) -> bool:
+        states = {visit.entry.state for visit in self.detail.nodes if visit.entry}
+        return not self.detail.run.ended or bool(states & {"waiting", "sending", "refused"})
 
     def pulsed(self, changed: Collection[str]) -> None:
-        entries = (visit.entry.state for visit in self.detail.nodes if visit.entry)
-        if not self.detail.run.ended or {"waiting", "sending", "refused"}.intersection(entries):
+        if self._can_change:
             super().pulsed(changed)
 
     async def load(self) -> None:
@@ -209,11 +216,11 @@ class ReplayScreen(View):
     @action("item", "#", unless=_no_loop)
     async def go_to_item(self, number: str = "") -> None:
         """Show the loop's item with this number."""
-        count = self._items.count
-        if number := number or await self.app.answer(Prompt("item", "", f"1 to {count}")) or "":
-            if not (number.isdecimal() and len(number) < 10 and 1 <= int(number) <= count):
-                raise BadInput(f"the loop has items 1 to {count}")
-            self._turn_to(int(number) - 1)
+        last = self._items.count - 1
+        if number := number or await self.app.answer(Prompt("item", "", f"0 to {last}")) or "":
+            if not (number.isdecimal() and len(number) < 10 and int(number) <= last):
+                raise BadInput(f"the loop has items 0 to {last}")
+            self._turn_to(int(number))
 
     @action("diff", "d", footer="diff")
     async def compare(self) -> None:

@@ -44,7 +44,7 @@ def _status_of(visit: NodeRun, detail: RunDetail) -> Status:
         return Status(Tone.WARNING, visit.entry.state.replace("waiting", "buffered"))
     text = took(visit.took_ms) if visit.status in ("completed", "failed") else visit.status
     if loop := detail.loops.get(visit.node):
-        text = f"{loop.shown + 1}/{loop.count}"
+        text = counted(loop.count, "item")
     elif visit.attempts:
         text += f" ↺{len(visit.attempts)}"
     return Status(_TONES[visit.status], text, "-" * (visit.status == "skipped"))
@@ -92,7 +92,7 @@ def node_facts(name: str, visit: NodeRun | None, detail: RunDetail, loop: str | 
             parts.append((f"message {visit.entry.state}", badge(visit.entry.state)[1]))
     if loop:
         items = detail.loops[loop]
-        parts.append((f"item {items.shown + 1:,} of {items.count:,}", "accent"))
+        parts.append((f"item {items.shown} (0–{items.count - 1})", "accent"))
         parts.append((f"{len(items.failed)} failed", "bad") if items.failed else None)
     return joined(parts)
 

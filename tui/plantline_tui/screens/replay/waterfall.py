@@ -28,17 +28,14 @@ class Waterfall(Listing[NodeRun]):
             if visit.status == "skipped":
                 lines.append([*fit(name, names), (f"{'skipped':>{_TOOK}}", "muted")])
             else:
-                time = f"{took(visit.took_ms):>{_TOOK}}  "
-                lines.append([*fit(name, names), (time, ""), (_bar(visit, room, total), ink)])
+                time = f"{took(visit.took_ms):>{_TOOK}} "
+                bar = f" {_bar(visit, room, total)} "
+                lines.append([*fit(name, names), (time, ""), (bar, f"bars {ink}")])
         return lines
-
-    def mark(self, line: Line) -> Line:
-        """The name alone, since a bar in reverse reads as its opposite."""
-        return [*super().mark(line[:2]), *line[2:]]
 
 
 def _bar(visit: NodeRun, room: int, total: float) -> str:
-    """Attempts that failed are drawn lighter."""
+    """Attempts that failed are drawn lighter, with dots for the waits between them."""
     cells = [" "] * room
 
     def fill(offset_ms: float, took_ms: float, glyph: str) -> None:
@@ -47,6 +44,8 @@ def _bar(visit: NodeRun, room: int, total: float) -> str:
         cells[start:end] = glyph * (end - start)
 
     fill(visit.offset_ms, visit.took_ms, "█")
+    if visit.attempts:
+        fill(visit.offset_ms, visit.attempts[-1].offset_us / 1000 - visit.offset_ms, "·")
     for attempt in visit.attempts:
         fill(attempt.offset_us / 1000, attempt.took_us / 1000, "░")
     return "".join(cells)

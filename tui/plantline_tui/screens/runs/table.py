@@ -14,7 +14,7 @@ from plantline_tui.widgets.lines import Line, Span, Words, joined
 from plantline_tui.widgets.table import Column, Table
 from plantline_tui.widgets.words import badge, clock, seconds_since, took
 
-_PAGE = 100
+_PAGE = 150
 _MOST_HELD = 1000
 _MOST_COUNTED = 1000
 _SLOW_MS = 60_000
@@ -118,6 +118,7 @@ class RunsTable(Table[RunSummary]):
         if query is self._asked and not self._jump:
             self._has_earlier, self._has_later = earlier, later
             self.show(rows)
+            self._fetch_ahead()
 
     def _new(self, page: RunPage) -> list[RunSummary]:
         """A run moves in the order when it starts or ends, and so may come twice."""
@@ -144,9 +145,11 @@ class RunsTable(Table[RunSummary]):
             return self.to_top()
         self.is_following = self.is_following and not self.rows
         self.move_to(cursor)
+        return self._fetch_ahead()
+
+    def _fetch_ahead(self) -> None:
         if self._needs_later or self._needs_earlier:
             self._wants_rows()
-        return None
 
     @action("top", "home", "g", minor=True, about="Go to the top, and follow")
     def to_top(self) -> None:
