@@ -1,0 +1,1 @@
+"""AMQP 1.0, as RabbitMQ 4, ActiveMQ Artemis, Azure Service Bus and others speak it."""

@@ -1,0 +1,1 @@
+"""Apache Kafka, and the brokers that speak its protocol."""

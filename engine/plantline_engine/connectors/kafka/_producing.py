@@ -1,0 +1,111 @@
+"""Sends messages as one batch of records for each partition."""
+
+import asyncio
+import random
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from aiokafka import AIOKafkaProducer
+from aiokafka.errors import BrokerResponseError, KafkaError
+from aiokafka.partitioner import murmur2
+from aiokafka.record.default_records import DefaultRecordBatchBuilder
+
+from plantline_engine.connectors.kafka._cluster import Cluster, NoTopic, explain
+from plantline_engine.model.units import format_size
+from plantline_engine.model.values import to_bytes
+from plantline_engine.sdk import Down, Message, Refused, Unanswered
+
+_RECORD_FAULTS = {
+    2: "CORRUPT_MESSAGE",
+    10: "MESSAGE_TOO_LARGE",
+    18: "RECORD_LIST_TOO_LARGE",
+    32: "INVALID_TIMESTAMP",
+    87: "INVALID_RECORD",
+}
+
+_estimate = DefaultRecordBatchBuilder.estimate_size_in_bytes
+_short_hash = lru_cache(maxsize=2**14)(murmur2)
+
+
+def partition_of(key: bytes, partitions: int) -> int:
+    """As the Java client chooses, so that a key has one partition whoever produces it."""
+    return int((_short_hash if len(key) < 256 else murmur2)(key) & 0x7FFFFFFF) % partitions
+
+
+class Shipment:
+    """The first messages, up to one that is refused or that would need a second batch.
+
+    With one batch to a partition, no record can get past one that failed.
+    """
+
+    def __init__(self, cluster: Cluster, *, in_order: bool, fixed_topic: bool) -> None:
+        self._cluster, self._in_order, self._fixed_topic = cluster, in_order, fixed_topic
+        self._batches: dict[tuple[str, int], Any] = {}
+        self._replies: list[Refused | None] = []
+
+    async def send(self, messages: Sequence[Message]) -> list[Refused | None]:
+        sending = asyncio.ensure_future(self._send(messages))
+        try:
+            either: list[asyncio.Future[Any]] = [sending, self._cluster.closed]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+            if not sending.done():
+                raise Unanswered(f"the link to {self._cluster.settings.address} was lost")
+            sending.result()
+        except BrokerResponseError as error:
+            if error.errno in _RECORD_FAULTS:
+                raise Refused(f"the broker refused it: {explain(error)}") from None
+            raise Down(f"the broker says {explain(error)}") from None
+        except KafkaError as error:
+            raise Unanswered(explain(error)) from None
+        finally:
+            sending.cancel()
+        return self._replies
+
+    async def _send(self, messages: Sequence[Message]) -> None:
+        async with self._cluster.producer() as producer:
+            try:
+                await self._pack(producer, messages)
+            except Refused as refusal:
+                self._replies.append(refusal)
+            except NoTopic as missing:
+                if self._fixed_topic:  # no message is to blame, so all wait for the topic
+                    raise
+                self._replies.append(Refused(str(missing)))
+            confirmations = await asyncio.gather(
+                *(
+                    producer.send_batch(batch, topic, partition=partition)
+                    for (topic, partition), batch in self._batches.items()
+                )
+            )
+            for outcome in await asyncio.gather(*confirmations, return_exceptions=True):
+                if isinstance(outcome, BaseException):
+                    raise outcome
+
+    async def _pack(self, producer: AIOKafkaProducer, messages: Sequence[Message]) -> None:
+        largest = self._cluster.settings.max_message_size
+        partitions: dict[str, int] = {}
+        any_key = random.randbytes(4)
+        for message in messages:
+            body = message.body
+            topic, value = body["topic"], to_bytes(body["payload"])
+            key = to_bytes(body["key"]) if "key" in body else None
+            headers = [
+                ("plantline-id", message.id.encode()),
+                ("plantline-produced-at", message.produced.encode()),
+            ]
+            if "headers" in body:
+                headers += [(name, to_bytes(text)) for name, text in body["headers"].items()]
+            if _estimate(key, value, headers) > largest:
+                raise Refused(f"it is over the max_message_size of {format_size(largest)}")
+            if topic not in partitions:
+                partitions[topic] = await self._cluster.partitions(topic)
+            # Kafka keeps order only within a partition, so ordered records with no key share one.
+            chooser = key if key is not None else topic.encode() if self._in_order else any_key
+            place = topic, partition_of(chooser, partitions[topic])
+            if place not in self._batches:
+                self._batches[place] = producer.create_batch()
+            batch = self._batches[place]
+            if batch.append(timestamp=None, key=key, value=value, headers=headers) is None:
+                return
+            self._replies.append(None)

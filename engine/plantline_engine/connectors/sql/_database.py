@@ -1,0 +1,160 @@
+"""An open database: its sessions, its transactions, and whose fault an error is."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from sqlalchemy import Connection, event, exc, literal_column, select
+from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
+
+from plantline_engine.connectors.sql._dialects import DIALECTS, Dialect
+from plantline_engine.sdk import Broke, Down, Host, NodeError, Refused, Unanswered
+
+if TYPE_CHECKING:
+    from plantline_engine.connectors.sql.connection import Sql
+
+T = TypeVar("T")
+
+_SESSION_AGE = 60
+"""Firewalls drop idle sessions without a word, so an older one is replaced before it is used."""
+
+
+class Session(NamedTuple):
+    """What a piece of work is given. It looks blocking, but SQLAlchemy awaits underneath."""
+
+    connection: Connection
+    dialect: Dialect
+
+
+@asynccontextmanager
+async def open_database(settings: "Sql", host: Host) -> AsyncIterator["Database"]:
+    database = Database(settings, DIALECTS[settings.dialect](settings, host))
+    try:
+        await database.ping()
+        yield database
+    finally:
+        await database.close()
+
+
+class Database:
+    def __init__(self, settings: "Sql", dialect: Dialect) -> None:
+        self._settings, self._dialect = settings, dialect
+        self._readers = self._pool(settings.sessions, _SESSION_AGE, writes=False)
+        self._writers = self._pool(dialect.writers, _SESSION_AGE, writes=True)
+        self._watcher = self._pool(1, -1, writes=False)
+        self._working: set[asyncio.Task[Any]] = set()
+        self._closed: asyncio.Future[Any] = asyncio.Future()
+
+    def _pool(self, size: int, age: int, *, writes: bool) -> AsyncEngine:
+        dialect = self._dialect
+        engine = create_async_engine(
+            dialect.url,
+            connect_args=dialect.options,
+            pool_size=size,
+            max_overflow=0,
+            pool_timeout=None,
+            pool_recycle=age,
+            pool_use_lifo=True,
+        )
+
+        @event.listens_for(engine.sync_engine, "connect")
+        def set_up(connection: Any, _: object) -> None:
+            connection.run_async(lambda driver: dialect.set_up(driver, writes=writes))
+
+        @event.listens_for(engine.sync_engine, "invalidate")
+        def interrupt(connection: Any, *_: object) -> None:
+            connection.run_async(dialect.interrupt)
+
+        return engine
+
+    async def read(self, work: Callable[..., T], *arguments: object) -> T:
+        """Call `work` with a `Session` and the arguments, in a transaction that is undone."""
+        return await self._perform(self._readers, work, *arguments)
+
+    async def write(self, work: Callable[..., T], *arguments: object) -> T:
+        """The same, in a transaction that is committed."""
+        return await self._perform(self._writers, work, *arguments)
+
+    async def ping(self) -> None:
+        try:
+            async with asyncio.timeout(self._settings.keepalive):
+                await self._perform(self._watcher, _ping)
+        except TimeoutError:
+            raise Down(f"no answer from {self._settings.address}") from None
+
+    async def watch(self) -> None:
+        while True:
+            await asyncio.sleep(self._settings.keepalive / 5)
+            await self.ping()
+
+    async def _perform(self, pool: AsyncEngine, work: Callable[..., T], *arguments: object) -> T:
+        """In a task of its own, so that nobody waits while a hung session is cleared away."""
+        if self._closed.done():
+            raise Down(f"the link to {self._settings.address} was lost")
+        task = asyncio.create_task(self._transact(pool, work, *arguments))
+        self._working.add(task)
+        task.add_done_callback(self._forget)
+        try:
+            await asyncio.wait([task, self._closed], return_when=asyncio.FIRST_COMPLETED)
+            if not task.done():
+                raise Unanswered(f"the link to {self._settings.address} was lost")
+            return task.result()
+        finally:
+            task.cancel()
+
+    def _forget(self, task: asyncio.Task[Any]) -> None:
+        self._working.discard(task)
+        if not task.cancelled():
+            task.exception()  # if its caller has left, it is nobody's news
+
+    async def _transact(self, pool: AsyncEngine, work: Callable[..., T], *arguments: object) -> T:
+        try:
+            connection = await pool.connect()
+        except Exception as error:
+            raise Down(f"{self._settings.address}: {_words(error)}") from None
+        try:
+            result = await connection.run_sync(
+                lambda inner: work(Session(inner, self._dialect), *arguments)
+            )
+            await (connection.commit() if pool is self._writers else connection.rollback())
+            return result
+        except (exc.SQLAlchemyError, OSError, OverflowError) as error:
+            raise self._sort(error) from None
+        finally:
+            with suppress(exc.SQLAlchemyError, OSError):
+                await connection.close()
+
+    def _sort(self, error: Exception) -> NodeError:
+        """Refused if the values are at fault. Else all would fare the same, so they wait."""
+        if isinstance(error, OverflowError):
+            return Refused(f"a number is too large for the database: {error}")
+        if isinstance(error, OSError) or getattr(error, "connection_invalidated", False):
+            return Broke(f"{self._settings.address} closed the connection: {_words(error)}")
+        if isinstance(error, exc.IntegrityError | exc.DataError) or (
+            isinstance(error, exc.DBAPIError) and self._dialect.blames_values(error.orig)
+        ):
+            return Refused(f"the database refused it: {_words(error)}")
+        return Down(f"the database says: {_words(error)}")
+
+    async def close(self) -> None:
+        self._closed.set_result(None)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(3):
+                if self._working:
+                    await asyncio.wait(self._working)
+                pools = self._readers, self._writers, self._watcher
+                await asyncio.gather(*(pool.dispose() for pool in pools), return_exceptions=True)
+
+
+def _ping(session: Session) -> None:
+    session.connection.execute(select(literal_column("1")))
+
+
+def _words(error: Exception) -> str:
+    """The driver's own message. SQLAlchemy's would add the statement and all its values."""
+    cause = getattr(error, "orig", None) or error
+    match cause.args:
+        case (int() as code, str() as text) if not isinstance(cause, OSError):
+            return f"{text} ({code})"
+    return str(cause).partition("\n")[0] or type(cause).__name__
