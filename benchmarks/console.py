@@ -82,14 +82,16 @@ def ratio(ours: list[float], base: list[float], against: str) -> str:
 
 def start(folder: Path, options: Options) -> Iterator[Figure]:
     with_history(workspace := folder / "plant", 1000)
-    bare, ours = [], []
+    bare, ours, filled = [], [], []
     with running(workspace):
         for _ in range(options.rounds + 2):
             with Terminal([sys.executable, "-c", BARE_APP]) as terminal:
                 bare.append(terminal.time_to("first frame"))
             with console(workspace) as terminal:
                 ours.append(terminal.time_to("Overview"))
+                filled.append(terminal.time_to("Throughput"))
         yield "First frame", ratio(ours, bare, "bare Textual"), "2x"
+        yield "First frame with the engine's data", ratio(filled, bare, "bare Textual"), ""
         with console(workspace) as terminal:
             terminal.sees("Throughput")
             terminal.listen(1)

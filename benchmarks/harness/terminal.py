@@ -90,7 +90,7 @@ class Terminal:
 
     def time_to(self, text: str, keys: str = "", timeout: float = 120) -> float:
         """Seconds from these keys, or else from the program's start, until the text is sent."""
-        start, began = len(self.received), time.perf_counter() if keys else self.began
+        start, began = (len(self.received), time.perf_counter()) if keys else (0, self.began)
         self.type(keys)
         while self.received.find(text.encode(), start) < 0:
             if time.perf_counter() - began > timeout or not self._read(1):

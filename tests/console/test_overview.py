@@ -34,7 +34,7 @@ async def test_concerns_come_worst_first_and_each_opens_its_view(plant, world, c
     ui = await console()
     expected = [
         ("store › n1", "Overview › Buffers", "pipeline=store"),
-        ("1 of 1 run had errors", 'pipeline="bad one" status=errors since=24h', "1 run"),
+        ("1 of 1 run had errors", 'pipeline="bad one" status=errors since=24h is=real', "1 run"),
         ("1 run waiting for a person", "Overview › Approvals", "May this run go on?"),
         ("1 dead letter", "is=dead-letter", "1 run"),
         ("sent no output", "is=silent", "✓ no output"),

@@ -12,6 +12,7 @@ from plantline_engine.model.status import PipelineStatus
 from plantline_engine.model.units import parse_duration
 from plantline_engine.model.values import decode
 from plantline_tui.screens.buffers import buffers_of
+from plantline_tui.screens.editor import edit_pipeline, new_pipeline
 from plantline_tui.screens.runs import runs_of
 from plantline_tui.shell.actions import action
 from plantline_tui.shell.app import Console, tab
@@ -120,12 +121,10 @@ class PipelinesScreen(Listed[PipelineStatus]):
         facts = [f"v{one.version}", metrics.queue_words(one), _labels(one), one.description]
         return [joined(facts), trouble]
 
-    @action("edit", "enter", "e", footer="edit", unless=needs_row)
-    def edit(self) -> None:
+    @action("open", "enter", "e", footer="edit", unless=needs_row)
+    async def edit(self) -> None:
         """Open the pipeline in the editor."""
-        from plantline_tui.screens.editor import edit_pipeline
-
-        self.app.attempt(lambda: edit_pipeline(self.app, self.row.name))
+        await edit_pipeline(self.app, self.row.name)
 
     @action("history", "r", footer="runs", unless=needs_row)
     def open_runs(self) -> None:
@@ -169,11 +168,9 @@ class PipelinesScreen(Listed[PipelineStatus]):
             self.say("\n".join([f"{verb.lower()}d {name}", *result.notes]))
 
     @action("new", "n", footer="new", changes=True)
-    def new(self) -> None:
+    async def new(self) -> None:
         """Make a new pipeline."""
-        from plantline_tui.screens.editor import new_pipeline
-
-        self.app.attempt(lambda: new_pipeline(self.app))
+        await new_pipeline(self.app)
 
     @action("timeline", "t", footer="skips")
     def toggle_timeline(self) -> None:

@@ -7,9 +7,9 @@ import pkgutil
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import partial
+from functools import cached_property, partial
 from importlib import import_module
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
 from textual import events
 from textual.app import App
@@ -18,7 +18,6 @@ from textual.screen import Screen
 from textual.widget import Widget
 from textual.widgets import Input
 
-from plantline_engine.client import Client
 from plantline_engine.model.errors import BadInput, NoEngine, NotNow, PlantlineError, hint
 from plantline_engine.model.status import EngineStatus
 from plantline_engine.workspace import Workspace
@@ -27,6 +26,9 @@ from plantline_tui.shell import look
 from plantline_tui.shell.actions import Offer, action, best, offers_of
 from plantline_tui.shell.view import Dialog, Surface, View
 from plantline_tui.widgets.lines import Note, wrap
+
+if TYPE_CHECKING:
+    from plantline_engine.client import Client
 
 R = TypeVar("R")
 V = TypeVar("V", bound=Callable[..., View])
@@ -83,7 +85,7 @@ class Console(App[None], inherit_bindings=False):
         for package in (screens, import_module(__package__)):
             for module in pkgutil.iter_modules(package.__path__):
                 import_module(f"{package.__name__}.{module.name}")
-        self.workspace, self.read_only, self.engine = workspace, read_only, Client(workspace)
+        self.workspace, self.read_only = workspace, read_only
         self.status: EngineStatus | None = None
         self.lost: Lost | None = None
         self.copied = ""
@@ -98,7 +100,6 @@ class Console(App[None], inherit_bindings=False):
         return [*super().get_line_filters(), *self._ascii]
 
     def on_mount(self) -> None:
-        self.run_worker(self._follow_engine())
         self.attempt(self._begin)
 
     async def _begin(self) -> None:
@@ -108,8 +109,16 @@ class Console(App[None], inherit_bindings=False):
         finally:
             if not self.views:
                 self.drill_into("overview")
+            self.screen.call_after_refresh(self.run_worker, self._follow_engine)
 
     # The engine
+
+    @cached_property
+    def engine(self) -> "Client":
+        # httpx takes as long to import as the first frame to draw, so the frame goes first.
+        from plantline_engine.client import Client
+
+        return Client(self.workspace)
 
     async def _follow_engine(self) -> None:
         async with self.engine:
@@ -131,6 +140,8 @@ class Console(App[None], inherit_bindings=False):
 
     def _lose(self, error: PlantlineError) -> None:
         since = self.lost.since if self.lost else datetime.now(UTC)
+        if not self.lost and isinstance(self.screen, Surface):
+            self.screen.reload()
         if not isinstance(error, NoEngine):
             self.lost = Lost(since, str(error), "")
         elif pid := self.workspace.engine_pid():
@@ -262,9 +273,8 @@ class Console(App[None], inherit_bindings=False):
         bound = screen.active_bindings.get(key.key)
         if isinstance(focused, Input):
             await _caught_up(focused)
-            is_its_own = bound and bound.node is focused and not (offer and key.key == "enter")
-            if bound and is_its_own and await self.run_action(bound.binding.action, focused):
-                return True
+            if bound and bound.node is focused and not (offer and key.key == "enter"):
+                return await self.run_action(bound.binding.action, focused)
         elif bound and bound.node not in (screen, self):
             return False
         if offer:

@@ -31,6 +31,8 @@ class Header(Note):
         name = fit((app.workspace.name, "strong"), min(width_of(app.workspace.name), 24))
         left = [(" ", ""), *name, ("  ", "")]
         link = (f"● live {datetime.now():%H:%M} ", "good")  # noqa: DTZ005
+        if not app.status:
+            link = ("○ attaching ", "muted")
         if app.lost:
             link = (f"✗ stale since {app.lost.since.astimezone():%H:%M} ", "bad strong")
         right = [(" read-only" * app.read_only + " ", "warn"), link]

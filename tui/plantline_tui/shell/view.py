@@ -98,7 +98,7 @@ class Surface(Screen[R], inherit_bindings=False):
         while await self._is_due.wait():
             self._is_due.clear()
             self._is_urgent.clear()
-            if not self.is_active:
+            if not (self.is_active and (self.app.status or self.app.lost)):
                 continue
             began = time.monotonic()
             try:

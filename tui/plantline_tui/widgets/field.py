@@ -3,7 +3,8 @@
 from textual.widgets import Input
 
 
-class Field(Input):
+class Field(Input, inherit_bindings=False):
+    BINDINGS = Input.BINDINGS  # without those that scroll, so that up and down stay free
     DEFAULT_CSS = """
     Field { width: 1fr; }
     Field > .input--cursor, Field:ansi > .input--cursor {

@@ -95,11 +95,11 @@ def _about(pipeline: str, view: str = "runs", **terms: str) -> str:
 
 def _of_runs(pipeline: PipelineStatus) -> Iterator[Concern]:
     name, metrics = pipeline.name, pipeline.metrics
-    if bad := metrics.failed + metrics.completed_with_errors:
+    if bad := metrics.failed + metrics.completed_with_errors - metrics.rejected:
         is_now = pipeline.state == "erroring"
         severity = Severity.BROKEN if is_now else Severity.WARNING
         text = f"{bad:,} of {counted(metrics.runs, 'run')} had errors in 24 h"
-        command = _about(name, status="errors", since="24h")
+        command = _about(name, status="errors", since="24h", **{"is": "real"})
         yield Concern(severity, "failing", name, text, (is_now and pipeline.why) or "", command)
     if pipeline.dead_letters:
         text = f"{counted(pipeline.dead_letters, 'dead letter')} to retry or discard"

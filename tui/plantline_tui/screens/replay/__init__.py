@@ -13,7 +13,7 @@ async def replay(app: Console, run_id: str = "") -> None:
     if not run_id:
         raise BadInput("say which run, such as :run 9f2c41d0")
     below = app.screen
-    view = await replay_of(app.engine, run_id)
+    view = await replay_of(app, run_id)
     # The user may have moved on meanwhile, perhaps to the emergency stop.
     if app.screen is below:
         app.open(view)

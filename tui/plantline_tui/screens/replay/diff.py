@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from msgspec import UNSET
 
-from plantline_engine.client import Client
 from plantline_engine.model import calls
 from plantline_engine.model.errors import NotNow
 from plantline_engine.model.records import SHORT_ID, NodeRun, RunDetail
 from plantline_engine.model.values import Json, encode
 from plantline_tui.shell.actions import action
+from plantline_tui.shell.app import Console
 from plantline_tui.shell.listed import Listed, has_words
 from plantline_tui.widgets.lines import Words
 from plantline_tui.widgets.table import Column, Table
@@ -30,14 +30,14 @@ class Difference(NamedTuple):
     """More than another reading: a field is gone or has another type, or the run went otherwise."""
 
 
-async def last_good(engine: Client, detail: RunDetail) -> RunDetail:
+async def last_good(app: Console, detail: RunDetail) -> RunDetail:
     """The last before this run or, if history has none, the latest."""
     run = detail.run
     for until in (run.started or run.received, None):
         wanted = calls.RunFilter(run.pipeline, ("completed",), until=until, kept_in_full=True)
-        for good in (await engine.ask(calls.ListRuns(wanted, limit=2))).runs:
+        for good in (await app.engine.ask(calls.ListRuns(wanted, limit=2))).runs:
             if good.id != run.id:
-                return await engine.ask(calls.GetRun(good.id))
+                return await app.engine.ask(calls.GetRun(good.id))
     raise NotNow(f"history holds no other good run of '{run.pipeline}' with its data")
 
 

@@ -6,16 +6,17 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.widget import Widget
 
-from plantline_engine.client import Client
 from plantline_engine.model import calls
 from plantline_engine.model.errors import BadInput, NotFound
 from plantline_engine.model.records import SHORT_ID, Loop, NodeRun, RunDetail, Saved
 from plantline_tui.canvas import Graph, graph_of
+from plantline_tui.canvas.steering import SteeredCanvas
+from plantline_tui.screens.editor import edit_pipeline
 from plantline_tui.screens.replay import diff, story
-from plantline_tui.screens.replay.graph import RunCanvas
 from plantline_tui.screens.replay.waterfall import Waterfall
 from plantline_tui.screens.runs import acts
 from plantline_tui.shell.actions import action
+from plantline_tui.shell.app import Console
 from plantline_tui.shell.copying import as_json, copy
 from plantline_tui.shell.dialogs import Choice, Picker, Prompt
 from plantline_tui.shell.view import View
@@ -41,7 +42,7 @@ def _no_loop(view: "ReplayScreen") -> str | None:
 class ReplayScreen(View):
     DEFAULT_CSS = """
     ReplayScreen .facts { padding: 0 1; }
-    ReplayScreen RunCanvas, ReplayScreen Waterfall { height: 1fr; }
+    ReplayScreen SteeredCanvas, ReplayScreen Waterfall { height: 1fr; }
     ReplayScreen #panes { height: 1fr; }
     """
 
@@ -56,7 +57,7 @@ class ReplayScreen(View):
         self._is_fresh, self._sought = not self._can_change, ""
         graph = graph_of(saved.data, saved.ports)
         self._around = _loops_around(graph)
-        self.canvas = RunCanvas(graph, ascii=self.app.ascii_only)
+        self.canvas = SteeredCanvas(graph, ascii=self.app.ascii_only)
         self.waterfall, self._input, self._output = Waterfall(), Pane("input"), Pane("output")
         self.waterfall.display = False
         self._tallest = 0
@@ -177,7 +178,9 @@ class ReplayScreen(View):
         self._upper.display = self._input.display = self._output.display = True
         self.set_focus(self._upper)
 
-    @action("zoom", "z", footer="zoom", unless=lambda view: not view._pane and "enter the data")
+    @action(
+        "enlarge", "z", footer="enlarge", unless=lambda view: not view._pane and "enter the data"
+    )
     def zoom(self) -> None:
         """Give the whole screen to this pane, or take it back."""
         others = not self._upper.display
@@ -196,12 +199,12 @@ class ReplayScreen(View):
     def _items(self) -> Loop:
         return self.detail.loops[self.loop or ""]
 
-    @action("next-item", ">", ".", footer="item", unless=_no_loop)
+    @action("next-item", ">", footer="item", unless=_no_loop)
     def next_item(self) -> None:
         """Show the loop's next item."""
         self._turn_to(self._items.shown + 1)
 
-    @action("previous-item", "<", ",", unless=_no_loop)
+    @action("previous-item", "<", unless=_no_loop)
     def previous_item(self) -> None:
         """Show the loop's item before."""
         self._turn_to(self._items.shown - 1)
@@ -225,7 +228,7 @@ class ReplayScreen(View):
     @action("diff", "d", footer="diff")
     async def compare(self) -> None:
         """Compare with the last good run."""
-        good = await diff.last_good(self.app.engine, self.detail)
+        good = await diff.last_good(self.app, self.detail)
         if self.is_active:
             self.app.open(diff.DiffScreen(good, self.detail))
 
@@ -258,21 +261,19 @@ class ReplayScreen(View):
         self._upper = self.waterfall if self._upper is self.canvas else self.canvas
         self.leave_data()
 
-    @action("edit", "e", footer="edit")
-    def edit(self) -> None:
+    @action("edit-node", "e", footer="edit")
+    async def edit(self) -> None:
         """Edit this node, in the pipeline's current version."""
-        from plantline_tui.screens.editor import edit_pipeline
+        await edit_pipeline(self.app, self.detail.run.pipeline, self.node)
 
-        self.app.attempt(lambda: edit_pipeline(self.app, self.detail.run.pipeline, self.node))
-
-    @action("find", "/", footer="find")
+    @action("search", "/", footer="search")
     async def find(self, text: str = "") -> None:
         """Find text in this node's data."""
         if text := text or await self.app.answer(Prompt("/", "", "a key or a value")) or "":
             self._sought = text
             self.find_next()
 
-    @action("find-next", "n", unless=lambda view: not view._sought and "search first, with /")
+    @action("search-next", "n", unless=lambda view: not view._sought and "search first, with /")
     def find_next(self) -> None:
         """Find that text again."""
         panes = [self._output, self._input] if self._pane is self._output else [self._input]
@@ -295,7 +296,7 @@ class ReplayScreen(View):
 
     async def _switch_to(self, run_id: str | None) -> None:
         if run_id:
-            other = await replay_of(self.app.engine, run_id)
+            other = await replay_of(self.app, run_id)
             if self.is_active:
                 self.app.switch_screen(other)
 
@@ -311,7 +312,7 @@ class ReplayScreen(View):
             copy(self.app, as_json(whole), "the run as JSON")
 
 
-async def replay_of(engine: Client, run_id: str) -> ReplayScreen:
-    detail = await engine.ask(calls.GetRun(run_id))
+async def replay_of(app: Console, run_id: str) -> ReplayScreen:
+    detail = await app.engine.ask(calls.GetRun(run_id))
     call = calls.GetDefinition("pipeline", detail.run.pipeline, detail.run.version)
-    return ReplayScreen(detail, await engine.ask(call))
+    return ReplayScreen(detail, await app.engine.ask(call))

@@ -5,7 +5,7 @@ from msgspec import UNSET
 from plantline_engine.model.records import SHORT_ID, NodeRun, RunDetail
 from plantline_engine.model.values import Json
 from plantline_tui.canvas import Graph, Overlay, Status, Tone
-from plantline_tui.screens.runs.table import duration_of
+from plantline_tui.screens.runs.table import duration_of, marks_of
 from plantline_tui.widgets.lines import Line, Words, joined
 from plantline_tui.widgets.viewer import Prose
 from plantline_tui.widgets.words import badge, clock, counted, took
@@ -67,8 +67,7 @@ def run_facts(detail: RunDetail) -> Line:
     run = detail.run
     parts: list[Words | None] = [
         badge(run.status),
-        ("dead letter", "warn") if run.dead_letter else None,
-        ("no output", "warn") if run.silent else None,
+        marks_of(run),
         duration_of(run)[0],
         f"{clock(run.started or run.received)} by {run.triggered_by}",
         f"attempt {detail.attempt}" if detail.attempt > 1 else None,

@@ -4,10 +4,11 @@ from collections.abc import Iterable
 
 from plantline_engine.model import calls
 from plantline_engine.model.records import RunSummary
+from plantline_tui.screens.editor import edit_pipeline
 from plantline_tui.screens.runs import acts
 from plantline_tui.screens.runs.acts import pick_run
 from plantline_tui.screens.runs.query import COMPLETIONS, ORDERS, RANGES, STATUSES, Query
-from plantline_tui.screens.runs.table import RunsTable, note_of
+from plantline_tui.screens.runs.table import RunsTable, error_of, marks_of
 from plantline_tui.shell.actions import action
 from plantline_tui.shell.app import Console, tab
 from plantline_tui.shell.copying import copy
@@ -49,7 +50,7 @@ class RunsScreen(Listed[RunSummary]):
         return [*(write_terms({"pipeline": name}) for name in self._pipelines), *COMPLETIONS]
 
     async def load(self) -> None:
-        await self.table.fetch(self.app.engine)
+        await self.table.fetch()
         if self.app.status and self.app.status.pipelines != len(self._pipelines):
             self._pipelines = [
                 one.name for one in await self.ask(calls.ListDefinitions("pipeline"))
@@ -66,10 +67,8 @@ class RunsScreen(Listed[RunSummary]):
     def about(self, run: RunSummary) -> list[Words]:
         zone = self.asked.zone
         ended = f"ended {clock(run.ended, zone)}" if run.ended else "not ended yet"
-        facts = joined([run.id, f"received {clock(run.received, zone)}", ended])
-        if run.dead_letter:
-            facts = joined([facts, ("dead letter", "warn")])
-        return [facts, note_of(run)[-1] if run.error else "it sent no output" * run.silent]
+        facts = [run.id, marks_of(run), ended, f"received {clock(run.received, zone)}"]
+        return [joined(facts), error_of(run)]
 
     def _narrow(self, **terms: str) -> None:
         self.set_filter(str(self.asked.but(**terms)))
@@ -120,6 +119,11 @@ class RunsScreen(Listed[RunSummary]):
         choices = [
             Choice({"status": "", "is": ""}, "all"),
             Choice({"status": "errors", "is": ""}, ("✗ failed or with errors", "bad")),
+            Choice(
+                {"status": "errors", "is": "real"},
+                "real failures",
+                "not those that a validation rule rejected",
+            ),
             *(Choice({"status": s, "is": ""}, badge(s)) for s in STATUSES if s != "errors"),
             Choice({"status": "", "is": "silent"}, "silent", "completed, and sent no output"),
             Choice({"status": "", "is": "dead-letter"}, "dead letters", "failed, and not retried"),
@@ -171,12 +175,10 @@ class RunsScreen(Listed[RunSummary]):
         """Copy the run's id."""
         copy(self.app, self.row.id, self.row.id)
 
-    @action("edit", "e", footer="edit", unless=needs_row)
-    def edit(self) -> None:
+    @action("edit-pipeline", "e", footer="edit", unless=needs_row)
+    async def edit(self) -> None:
         """Open the run's pipeline in the editor."""
-        from plantline_tui.screens.editor import edit_pipeline
-
-        self.app.attempt(lambda: edit_pipeline(self.app, self.row.pipeline))
+        await edit_pipeline(self.app, self.row.pipeline)
 
     async def _act_on_all(self, act: acts.Act) -> None:
         if await acts.act_on_all(self.app, act, self.asked):

@@ -32,7 +32,8 @@ STATUSES: dict[str, tuple[str, ...]] = {
     "errors": ("failed", "completed_with_errors"),
 }
 RANGES = {"15m": "15 minutes", "1h": "hour", "24h": "24 hours", "7d": "7 days", "30d": "30 days"}
-KINDS = ("silent", "dead-letter")
+KINDS = ("silent", "dead-letter", "real")
+_LONGEST_SEARCH = 300
 _KEYS = ("status", "pipeline", "since", "until", "zone", "id", "is", "sort")
 
 COMPLETIONS = [
@@ -57,6 +58,8 @@ class Query:
             search = f'to search the data for it, write "{key}={terms[key]}" in quotes'
             raise BadInput(f"no filter '{key}'{hint(key, _KEYS)} ({search})")
         query = cls(terms, tuple(words))
+        if len(" ".join(words)) > _LONGEST_SEARCH:
+            raise BadInput(f"a search takes at most {_LONGEST_SEARCH} characters")
         query.filter()
         query.chosen("sort", ORDERS)
         return query
@@ -108,4 +111,5 @@ class Query:
             search=" ".join(self.words),
             silent="silent" in kinds,
             dead_letters="dead-letter" in kinds,
+            real_failures="real" in kinds,
         )

@@ -5,11 +5,11 @@ from datetime import tzinfo
 
 from msgspec.structs import replace
 
-from plantline_engine.client import Client
 from plantline_engine.model import calls
 from plantline_engine.model.records import SHORT_ID, RunPage, RunSummary
 from plantline_tui.screens.runs.query import Order, Query
 from plantline_tui.shell.actions import action
+from plantline_tui.shell.app import Console
 from plantline_tui.widgets.lines import Line, Span, Words, joined
 from plantline_tui.widgets.table import Column, Table
 from plantline_tui.widgets.words import badge, clock, seconds_since, took
@@ -21,6 +21,8 @@ _SLOW_MS = 60_000
 
 
 def status_of(run: RunSummary) -> Span:
+    if run.rejected:
+        return f"{badge(run.status)[0][0]} rejected", "warn"
     return ("✓ no output", "muted") if run.silent and not run.error else badge(run.status)
 
 
@@ -30,9 +32,17 @@ def duration_of(run: RunSummary) -> Span:
     return (f"{took(seconds_since(run.started) * 1000)}…" if run.started else ""), "active"
 
 
-def note_of(run: RunSummary) -> Line:
-    error = run.error and (run.error, "bad" if run.status == "failed" else "")
-    return joined([("dead letter", "warn") if run.dead_letter else None, error])
+def marks_of(run: RunSummary) -> Line:
+    marks = {
+        "rejected by a validation rule": run.rejected,
+        "dead letter": run.dead_letter,
+        "no output": run.silent,
+    }
+    return joined((mark, "warn") for mark, applies in marks.items() if applies)
+
+
+def error_of(run: RunSummary) -> Span:
+    return run.error or "", "bad" if run.status == "failed" else ""
 
 
 def _columns(order: Order, zone: tzinfo | None) -> list[Column[RunSummary]]:
@@ -59,11 +69,13 @@ def _columns(order: Order, zone: tzinfo | None) -> list[Column[RunSummary]]:
         Column(heading("ENDED", "ended"), ended, 8, from_width=ended_from),
         Column(heading("TOOK", "duration"), duration_of, 6, right=True),
         Column("BY", lambda run: (run.triggered_by, "muted"), 8),
-        Column("NOTE", note_of, most=0, from_width=110),
+        Column("NOTE", error_of, most=0, from_width=110),
     ]
 
 
 class RunsTable(Table[RunSummary]):
+    app: Console
+
     def __init__(self, wants_rows: Callable[[], None]) -> None:
         empty = "No runs yet. They appear here as triggers fire; on 2 Pipelines, f fires one."
         super().__init__(_columns(Query().order, None), lambda run: run.id, empty)
@@ -80,7 +92,7 @@ class RunsTable(Table[RunSummary]):
         # A search reads the runs' data, which is too much to do on every change.
         self.is_following, self._jump, self.count = not query.words, "top", "searching…"
 
-    async def fetch(self, engine: Client) -> None:
+    async def fetch(self) -> None:
         """Whatever is due: an end of the list, a page next to the cursor, or runs under way."""
         query, jump, wanted = self._asked, self._jump, self._asked.filter()
         forwards = calls.ListRuns(wanted, query.order.by, query.order.descending, limit=_PAGE)
@@ -89,8 +101,8 @@ class RunsTable(Table[RunSummary]):
         if jump or was_following:
             call = backwards if jump == "bottom" else forwards
             # Following needs a screenful and no more.
-            page = await engine.ask(call if jump else replace(call, limit=self.page + 1))
-            count = await self._count(engine, wanted, page)
+            page = await self.app.engine.ask(call if jump else replace(call, limit=self.page + 1))
+            count = await self._count(wanted, page)
             if (query, jump, was_following) != (self._asked, self._jump, self.is_following):
                 return
             self._jump, self.count = None, count
@@ -103,17 +115,17 @@ class RunsTable(Table[RunSummary]):
             return
         earlier, later = self._has_earlier, self._has_later
         if self._needs_later:
-            page = await engine.ask(replace(forwards, after=rows[-1].cursor))
+            page = await self.app.engine.ask(replace(forwards, after=rows[-1].cursor))
             rows, later = rows + self._new(page), page.more
             rows, earlier = rows[-_MOST_HELD:], earlier or len(rows) > _MOST_HELD
         elif self._needs_earlier:
-            page = await engine.ask(replace(backwards, after=rows[0].cursor))
+            page = await self.app.engine.ask(replace(backwards, after=rows[0].cursor))
             rows, earlier = self._new(page)[::-1] + rows, page.more
             rows, later = rows[:_MOST_HELD], later or len(rows) > _MOST_HELD
         else:
             for n, run in enumerate(rows[self.top : self.top + self.page], self.top):
                 if not run.ended:
-                    found = await engine.ask(calls.ListRuns(calls.RunFilter(id=run.id)))
+                    found = await self.app.engine.ask(calls.ListRuns(calls.RunFilter(id=run.id)))
                     rows[n] = replace(found.runs[0], cursor=run.cursor) if found.runs else run
         if query is self._asked and not self._jump:
             self._has_earlier, self._has_later = earlier, later
@@ -125,10 +137,10 @@ class RunsTable(Table[RunSummary]):
         held = {run.id for run in self.rows}
         return [run for run in page.runs if run.id not in held]
 
-    async def _count(self, engine: Client, wanted: calls.RunFilter, page: RunPage) -> str:
+    async def _count(self, wanted: calls.RunFilter, page: RunPage) -> str:
         count, more = len(page.runs), page.more
         if more and not wanted.search:
-            count = await engine.ask(calls.CountRuns(wanted, _MOST_COUNTED))
+            count = await self.app.engine.ask(calls.CountRuns(wanted, _MOST_COUNTED))
             more = count == _MOST_COUNTED
         return f"{count:,}{'+' * more} run{'s' * (count != 1)}"
 
