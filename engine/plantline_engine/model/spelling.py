@@ -3,7 +3,7 @@
 import json
 import re
 
-from plantline_engine.model.documents import _plain as read_plain
+from plantline_engine.model.documents import read_plain
 from plantline_engine.model.values import Json
 
 _WIDTH = 100

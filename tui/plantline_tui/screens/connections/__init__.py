@@ -97,7 +97,7 @@ class ConnectionsScreen(Listed[ConnectionStatus]):
         """Browse the machine's tags."""
         from plantline_tui.screens.tags import TagBrowser
 
-        self.app.push_screen(TagBrowser(self.row.name))
+        self.app.open(TagBrowser(self.row.name, picking=False))
 
     @action("watch", "w", footer="watch", unless=needs_row)
     def watch_values(self) -> None:

@@ -67,6 +67,7 @@ class FormDialog(Dialog[R]):
 
     def on_mount(self) -> None:
         self.view.go_to_path(self._start)
+        self.view.leave_heading()
 
     def show_again(self) -> None:
         self.view.go_to(self.view.page, self.view.cursor)
@@ -75,6 +76,7 @@ class FormDialog(Dialog[R]):
         self.view.problems = await self.check()
         if errors := [p for p in self.view.problems.values() if p.severity == "error"]:
             self.view.go_to_path(errors[0].path)
+            self.view.leave_heading()
             field = ".".join(map(str, errors[0].path)).removeprefix("$")
             named = not field or f"'{errors[0].path[-1]}'" in errors[0].message
             raise BadInput(errors[0].message if named else f"{field}: {errors[0].message}")
@@ -95,13 +97,12 @@ class FormDialog(Dialog[R]):
             part.repaint()
 
     def _tab_lines(self, width: int) -> list[Line]:
-        faulty = {path[:1] for path, p in self.view.problems.items() if p.severity == "error"}
+        errors = [path for path, one in self.view.problems.items() if one.severity == "error"]
+        marks = {path[0]: " *" if self.form.get(path) is UNSET else " ✗" for path in errors if path}
         line: Line = []
         for title, keys in self.form.pages.items():
-            mark = " ✗" * any((key,) in faulty for key in keys)
-            line.append(
-                (f" {title}{mark} ", "accent cursor" if title == self.view.page else "")
-            )
+            mark = max((marks.get(key, "") for key in keys), default="")
+            line.append((f" {title}{mark} ", "accent cursor" if title == self.view.page else ""))
         return [[*line, ("  pgup pgdn", "muted")], []] if len(self.form.pages) > 1 else [[]]
 
     def _advice_lines(self, width: int) -> list[Line]:
@@ -115,7 +116,7 @@ class FormDialog(Dialog[R]):
             notes = []
             preview = self._preview()
             problem = self.view.problem_at(row) or self.view.problems.get(())
-            is_missing = row.is_required and self.form.get(row.path) is UNSET
+            is_missing = problem and problem.path and self.form.get(problem.path) is UNSET
             if problem and not is_missing and not (preview and preview[1] == "bad"):
                 is_error = problem.severity == "error"
                 notes.append(
@@ -200,7 +201,7 @@ class FormDialog(Dialog[R]):
             await edit_long_text(self.app, self.view)
         elif row.label == "+ add":
             self.view.go_to_path(self.form.add(row))
-            self.view.step(int(self.view.row.kind == "heading"))
+            self.view.leave_heading()
         elif tags := await self.browse():
             for name, tag in tags.items():
                 self.form.put((*row.path, name), tag)
@@ -223,7 +224,7 @@ class FormDialog(Dialog[R]):
         """On to the next field; on the last one, done."""
         if path := self._add_typed():
             if self.form.get(path) != "":
-                self.view.step(1)
+                self.view.step(1, skip_headings=True)
         elif not self.view.step(1, skip_headings=True):
             await self.accept()
 

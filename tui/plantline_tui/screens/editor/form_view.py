@@ -85,6 +85,11 @@ class FormView(Lines, can_focus=True):
             self.go_to(self.page, cursor)
         return within
 
+    def leave_heading(self) -> None:
+        """For the first row under it, where typing does something."""
+        if self.row.kind == "heading":
+            self.step(1, skip_headings=True)
+
     def problem_at(self, row: Row) -> Problem | None:
         """Its own, or one inside it that has no row."""
         if row.kind in ("add", "button") or row.path in self.problems:

@@ -93,7 +93,7 @@ class NodeDialog(_PartDialog):
         heading = f"{name} ({info.type}): {summary(info)}"
         super().__init__(editor, name, heading, form, start or (first,))
         self._node, self._info = name, info
-        self._preset = getattr(info, "delivery", None)
+        self._preset = info.delivery
         self._in_order = self.before.data.get("run_order") == "in_order"
         self._follow_defaults()
 

@@ -17,7 +17,7 @@ from plantline_tui.widgets.words import badge
 
 
 async def editor_for(app: Console, name: str, node: str | None = None) -> EditorScreen:
-    for actions in ("building", "saving", "tools"):  # the footer and the help keep this order
+    for actions in ("saving", "building", "tools"):  # the footer and the help keep this order
         import_module(f"{__package__}.{actions}")
     shelf = Shelf(app.workspace.folder)
     saved = await app.engine.ask(calls.GetDefinition("pipeline", name))

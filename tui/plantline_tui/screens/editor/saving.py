@@ -73,7 +73,16 @@ def _needs_changes(editor: Editor) -> str | None:
     return None if editor.unsaved else "there are no unsaved changes"
 
 
-@action("save", "w", "ctrl+s", on=Editor, aliases=("w",), changes=True, unless=_needs_changes)
+@action(
+    "save",
+    "w",
+    "ctrl+s",
+    on=Editor,
+    footer="save",
+    aliases=("w",),
+    changes=True,
+    unless=_needs_changes,
+)
 async def save(editor: Editor, why: str = "") -> None:
     """See the changes, and save them as a new version; :w REASON says why."""
     problems = await editor.check()

@@ -234,7 +234,7 @@ class EditorScreen(View):
             if isinstance(part, EdgeId):
                 tones[part] = tone
             elif part and (is_error or part not in statuses):
-                statuses[part] = Status(tone, "mend" * is_error)
+                statuses[part] = Status(tone, "error" * is_error)
         self.canvas.set_overlay(Overlay(statuses, edge_tones=tones, marked=frozenset(self.marked)))
         for note in (self.toolbar, self.inspector, self.footer):
             note.repaint()
