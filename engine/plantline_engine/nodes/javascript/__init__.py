@@ -1,0 +1,1 @@
+"""Scripts, run by QuickJS in worker processes."""
