@@ -1,0 +1,1 @@
+"""HTTP, both ways: requests that we send, and webhooks that we serve."""

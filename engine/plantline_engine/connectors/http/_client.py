@@ -1,0 +1,221 @@
+"""Sends requests over pooled connections, and sorts what goes wrong by what it means for a retry.
+
+It uses httpx's transport and not its client, which would share cookies between pipelines, carry
+an API key through a redirect, and decompress a reply of any size.
+"""
+
+import gzip
+import ssl
+import zlib
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import aclosing, asynccontextmanager, suppress
+from email.utils import mktime_tz, parsedate_tz
+from functools import cache
+from io import BytesIO
+from time import time
+from typing import NamedTuple
+
+import httpx
+
+from plantline_engine.connectors.http import address
+from plantline_engine.connectors.http.wire import read_body
+from plantline_engine.model.units import format_size
+from plantline_engine.sdk import Down, Host, Json, NodeError, Refused, Unanswered
+
+_DEFAULT_HEADERS = {"user-agent": "Plantline", "accept": "*/*", "accept-encoding": "gzip"}
+_HARMLESS_HEADERS = ("accept", "content-type", "idempotency-key")
+"""All that follows a redirect to another host."""
+_CONNECT_TIMEOUT = 10.0
+# Many servers close an idle connection after 5 s, and a request sent just then would be lost.
+_LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=64, keepalive_expiry=4)
+_MOST_REDIRECTS = 10
+_LONGEST_PAUSE = 3600
+_GLANCE = 64 * 1024
+"""How much is read of a reply whose body is not wanted."""
+_NOT_NOW = (401, 403, 407, 408, 425, 429, 503)
+
+
+class Request(NamedTuple):
+    method: str
+    url: str
+    headers: dict[str, str]
+    content: bytes | None = None
+
+    @property
+    def reads(self) -> bool:
+        return self.method in ("GET", "HEAD")
+
+    def __str__(self) -> str:
+        return f"{self.method} {self.url.partition('?')[0][:300]}"
+
+
+@cache
+def _system_tls() -> ssl.SSLContext:
+    return ssl.create_default_context()
+
+
+class Client:
+    def __init__(
+        self,
+        base: str | None = None,
+        own_headers: Callable[[], dict[str, str]] = dict,
+        tls: ssl.SSLContext | None = None,
+        proxy: str | None = None,
+    ) -> None:
+        self._base, self._own_headers = base, own_headers
+        # Another host is not shown our certificate either.
+        self._own, self._others = (
+            httpx.AsyncHTTPTransport(context or _system_tls(), limits=_LIMITS, proxy=proxy)
+            for context in (tls, None)
+        )
+
+    async def aclose(self) -> None:
+        await self._own.aclose()
+        await self._others.aclose()
+
+    async def probe(self) -> None:
+        """Any answer but a failed login shows that the service is there."""
+        there = [status for status in range(300, 502) if status not in (401, 407)]
+        await self.send(Request("GET", "", {}), there, None)
+
+    async def send(self, request: Request, accepted: Collection[int], most: int | None) -> Json:
+        """The reply. With no `most` bytes to take, only that the request succeeded."""
+        try:
+            url = address.under(self._base, request.url) if self._base else request.url
+            home = address.origin_of(url)
+        except ValueError as error:
+            raise Refused(f"the URL cannot be used: {error}") from None
+        asked = request = request._replace(url=url, headers=self._own_headers() | request.headers)
+        for _ in range(_MOST_REDIRECTS + 1):
+            if away := address.origin_of(request.url) != home:
+                kept = {k: v for k, v in request.headers.items() if k in _HARMLESS_HEADERS}
+                request = request._replace(headers=kept)
+            async with _exchange(self._others if away else self._own, request) as response:
+                if response.is_success or response.status_code in accepted:
+                    return await _reply(asked, response, most)
+                start = await _read(response, _GLANCE)
+            if not response.has_redirect_location:
+                raise _failure(request, response, start)
+            request = _redirected(request, response)
+        raise Refused(f"{asked} was redirected over {_MOST_REDIRECTS} times")
+
+
+@asynccontextmanager
+async def open_plain_client(host: Host) -> AsyncIterator[Client]:
+    """For all requests that name no connection."""
+    async with aclosing(Client()) as client:
+        yield client
+
+
+@asynccontextmanager
+async def _exchange(
+    transport: httpx.AsyncHTTPTransport, request: Request
+) -> AsyncIterator[httpx.Response]:
+    headers = {name: text.strip().encode() for name, text in request.headers.items()}
+    try:
+        sent = httpx.Request(
+            request.method,
+            request.url,
+            headers=[*(_DEFAULT_HEADERS | headers).items()],  # type: ignore[arg-type]
+            content=request.content,
+            extensions={"timeout": {"connect": _CONNECT_TIMEOUT}},
+        )
+        async with aclosing(await transport.handle_async_request(sent)) as response:
+            yield response
+    except (httpx.InvalidURL, httpx.LocalProtocolError) as error:
+        raise Refused(f"{request} cannot be sent: {error}") from None
+    except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+        raise Down(f"cannot connect to {sent.url.netloc.decode()}: {_cause(error)}") from None
+    except (httpx.TransportError, ssl.SSLError) as error:
+        raise Unanswered(f"{request} got no whole answer: {_cause(error)}") from None
+
+
+def _cause(error: BaseException) -> str:
+    """httpx's own text is often empty, or says only that all attempts failed."""
+    if isinstance(error, httpx.ConnectTimeout):
+        return f"no answer within {_CONNECT_TIMEOUT:.0f}s"
+    while deeper := error.__cause__ or error.__context__:
+        error = deeper.exceptions[0] if isinstance(deeper, ExceptionGroup) else deeper
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"its certificate is not trusted ({error.verify_message}); see tls.ca_file"
+    if isinstance(error, ConnectionRefusedError):
+        return "connection refused"
+    return str(error) or "the connection was closed"
+
+
+async def _read(response: httpx.Response, most: int) -> bytes:
+    """The body as it was sent. It stops once it has more than `most` bytes."""
+    body = bytearray()
+    async with aclosing(response.aiter_raw()) as chunks:  # type: ignore[type-var]
+        async for chunk in chunks:
+            body += chunk
+            if len(body) > most:
+                break
+    return bytes(body)
+
+
+def _inflate(response: httpx.Response, body: bytes, most: int) -> bytes:
+    coding = response.headers.get("content-encoding", "identity").lower()
+    if not body or len(body) > most or coding == "identity":
+        return body
+    if coding != "gzip":
+        raise ValueError(f"it is encoded as {coding[:40]}, which was not asked for")
+    try:
+        return gzip.GzipFile(fileobj=BytesIO(body)).read(most + 1)
+    except (OSError, EOFError, zlib.error):
+        raise ValueError("it is not the gzip that it claims to be") from None
+
+
+async def _reply(request: Request, response: httpx.Response, most: int | None) -> Json:
+    if most is None:
+        with suppress(httpx.TransportError):  # the status has confirmed it
+            await _read(response, _GLANCE)
+        return None
+    try:
+        body = _inflate(response, await _read(response, most), most)
+        if len(body) > most:
+            raise ValueError(f"it is over the max_reply of {format_size(most)}")
+    except ValueError as error:
+        why = f"{request} succeeded, but its reply cannot be taken: {error}"
+        raise Refused(why, final=not request.reads) from None
+    value, _ = read_body(body, response.charset_encoding)
+    return {"status": response.status_code, "headers": dict(response.headers), "body": value}
+
+
+def _redirected(request: Request, response: httpx.Response) -> Request:
+    status = response.status_code
+    try:
+        url = str(httpx.URL(request.url).join(response.headers["location"]))
+        scheme, _, _ = address.origin_of(url)
+    except (ValueError, httpx.InvalidURL) as error:
+        raise Refused(f"{request} was redirected to a URL that cannot be used: {error}") from None
+    moved = f"{request} was redirected ({status}) to {url.partition('?')[0][:300]}"
+    if scheme == "http" and address.origin_of(request.url)[0] == "https":
+        raise Refused(f"{moved}, which is not encrypted")
+    if request.reads or status in (307, 308):
+        return request._replace(url=url)
+    if status != 303:  # a browser would go on with a GET, and the data would be lost unseen
+        raise Refused(f"{moved}; use that URL, or add {status} to accept_statuses")
+    headers = {name: text for name, text in request.headers.items() if name != "content-type"}
+    return Request("GET", url, headers)
+
+
+def _failure(request: Request, response: httpx.Response, body: bytes) -> NodeError:
+    status, said = response.status_code, ""
+    with suppress(ValueError):
+        said = " ".join(_inflate(response, body, _GLANCE).decode(errors="replace").split())[:300]
+    why = f"{request} answered {status} {httpx.codes.get_reason_phrase(status)}".strip()
+    why += f": {said}" if said else ""
+    if status in _NOT_NOW:
+        return Down(why, retry_after=_retry_after(response))
+    if status >= 500 and status not in (501, 505):
+        return Unanswered(why, retry_after=_retry_after(response))
+    return Refused(why)
+
+
+def _retry_after(response: httpx.Response) -> float:
+    text = response.headers.get("retry-after", "")
+    with suppress(ValueError, OverflowError):
+        seconds = mktime_tz(date) - time() if (date := parsedate_tz(text)) else int(text)
+        return min(max(seconds, 0), _LONGEST_PAUSE)
+    return 0

@@ -1,0 +1,210 @@
+"""One webhook at work: from a request to a fire, and from its run to the answer."""
+
+import asyncio
+import hashlib
+import hmac
+from collections import deque
+from collections.abc import Awaitable, Iterable
+from functools import lru_cache
+from ipaddress import IPv6Address, ip_address
+from typing import TYPE_CHECKING, Self
+from urllib.parse import parse_qsl
+
+from aiohttp import HttpVersion11, web
+
+from plantline_engine.connectors.http.wire import FORM, gather, is_credential, read_body
+from plantline_engine.model.limits import PAYLOAD_BYTES
+from plantline_engine.model.units import format_duration, format_size
+from plantline_engine.model.values import encode
+from plantline_engine.sdk import Intake, Json, NodeError, Outcome, Skipped, State
+
+if TYPE_CHECKING:
+    from plantline_engine.connectors.http.webhook import WebhookTrigger
+
+REDACTED = "[redacted]"
+_READ_TIMEOUT = 120.0
+_LATER = {"Retry-After": "5"}
+
+_is_credential = lru_cache(maxsize=1024)(is_credential)
+
+
+def _reply(status: int, body: Json, headers: dict[str, str]) -> web.Response:
+    headers = {"Content-Type": "application/json", **headers}
+    return web.Response(body=encode(body), status=status, headers=headers)
+
+
+class Rejection(Exception):
+    """The request starts no run."""
+
+    def __init__(self, status: int, why: str, headers: dict[str, str] | None = None) -> None:
+        self.response = _reply(status, {"error": why}, headers or {})
+
+    @classmethod
+    def not_listening(cls) -> Self:
+        return cls(503, "the webhook is not listening at present", _LATER)
+
+
+class Deliveries:
+    """The latest delivery keys, each with its run. One commits together with its fire."""
+
+    def __init__(self, state: State, most: int) -> None:
+        self._state, self._most = state, most
+        self._oldest_first = deque(sorted(state, key=lambda name: state[name][0]))
+
+    def run_of(self, delivery: str, body: bytes) -> int | None:
+        if (known := self._state.get(_digest(_sent(delivery)))) is None:
+            return None
+        if known[1] != _digest(body):
+            raise Rejection(422, "this delivery key was used before, with another body")
+        return int(known[0])
+
+    def add(self, delivery: str, body: bytes, run: int) -> None:
+        self._oldest_first.append(name := _digest(_sent(delivery)))
+        self._state[name] = [run, _digest(body)]
+        while len(self._oldest_first) > self._most:
+            del self._state[self._oldest_first.popleft()]
+
+
+class Hook:
+    def __init__(self, trigger: "WebhookTrigger", intake: Intake, token: str) -> None:
+        self.intake, self.token = intake, token
+        self.closed = False
+        self._trigger, self._waits = trigger, trigger.respond == "result"
+        self._key_header = trigger.key_header.lower()
+        self._deliveries = Deliveries(intake.state, trigger.max_keys)
+
+    async def answer(self, request: web.BaseRequest) -> web.Response:
+        self._admit(request)
+        intake, body = self.intake, await self._read(request)
+        if self.closed:
+            raise Rejection.not_listening()
+        delivery = request.headers.get(self._key_header)
+        first = self._deliveries.run_of(delivery, body) if delivery else None
+        key = first or self._fire(request, body, keep_result=self._waits and bool(delivery))
+        if delivery and not first:
+            self._deliveries.add(delivery, body, key)
+        headers = {"Plantline-Run": intake.run_id(key)}
+        if first:
+            headers["Plantline-Repeat"] = "true"
+        if self._waits:
+            ending = intake.stored_outcome(key) if first else intake.outcome(key)
+            return await self._result(ending, headers)
+        await intake.committed()
+        return _reply(202, {"run": headers["Plantline-Run"]}, headers)
+
+    def _admit(self, request: web.BaseRequest) -> None:
+        trigger = self._trigger
+        if trigger.allow and not self._allows(request.remote):
+            raise Rejection(403, f"{request.remote} is not on this webhook's allow list")
+        if self.token:
+            given = request.headers.get(trigger.token_header, "")
+            given = given[7:].strip() if given[:7].lower() == "bearer " else given
+            if not hmac.compare_digest(_sent(given), _sent(self.token)):
+                why = f"the token in the {trigger.token_header} header is missing or wrong"
+                raise Rejection(401, why, {"WWW-Authenticate": "Bearer"})
+        elif (
+            "Origin" in request.headers or request.headers.get("Sec-Fetch-Site", "none") != "none"
+        ):  # else any page that is open in a browser on this machine could fire it
+            raise Rejection(403, "a web page may call only a webhook that has a token")
+        if request.method not in trigger.methods:
+            methods = ", ".join(trigger.methods)
+            raise Rejection(405, f"this webhook takes {methods}", {"Allow": methods})
+
+    def _allows(self, remote: str | None) -> bool:
+        if not remote:
+            return False
+        address = ip_address(remote)
+        if isinstance(address, IPv6Address):
+            address = address.ipv4_mapped or address
+        return any(address in network for network in self._trigger.allow)
+
+    async def _read(self, request: web.BaseRequest) -> bytes:
+        try:
+            if request.content.is_eof():  # nearly always, and it saves a timer
+                return await request.read()
+            if (request.content_length or 0) > PAYLOAD_BYTES:
+                raise web.HTTPRequestEntityTooLarge(PAYLOAD_BYTES)
+            if request.headers.get("Expect", "").lower() == "100-continue":
+                await _ask_for_the_body(request)
+            async with asyncio.timeout(_READ_TIMEOUT):
+                return await request.read()
+        except web.HTTPRequestEntityTooLarge:
+            self.intake.skip("too_large")
+            limit = format_size(PAYLOAD_BYTES)
+            raise Rejection(413, f"the body is over the limit of {limit}") from None
+        except TimeoutError:
+            raise Rejection(408, "the body did not arrive in time") from None
+        except (web.RequestPayloadError, ConnectionError):
+            raise Rejection(400, "the body is cut short, or wrongly encoded") from None
+
+    def _fire(self, request: web.BaseRequest, body: bytes, keep_result: bool) -> int:
+        query = self._redacted(request.query.items()) if request.rel_url.raw_query_string else {}
+        metadata = {
+            "method": request.method,
+            "path": self._trigger.path,
+            "headers": self._redacted((k.lower(), v) for k, v in request.headers.items()),
+            "query": query,
+            "clientIp": request.remote,
+        }
+        value, remarks = _value_of(request, body) if body or not query else (query, None)
+        if remarks:
+            metadata |= remarks
+        try:
+            key = self.intake.fire(value, metadata, keep_result=keep_result)
+        except Skipped as skipped:
+            raise Rejection(
+                429 if skipped.reason == "full" else 503, str(skipped), _LATER
+            ) from None
+        assert key, "a webhook has no on_change"
+        return key
+
+    def _redacted(self, pairs: Iterable[tuple[str, str]]) -> dict[str, Json]:
+        return gather((name, self._shown(name, value)) for name, value in pairs)
+
+    def _shown(self, name: str, value: str) -> str:
+        if (self.token and self.token in value) or (
+            _is_credential(name) and name != self._key_header
+        ):
+            return REDACTED
+        return value if value.isascii() else _sent(value).decode(errors="backslashreplace")
+
+    async def _result(self, ending: Awaitable[Outcome], headers: dict[str, str]) -> web.Response:
+        run, patience = headers["Plantline-Run"], self._trigger.respond_within
+        try:
+            async with asyncio.timeout(patience):
+                outcome = await ending
+        except TimeoutError:
+            why = f"no result within {format_duration(patience)}; the run goes on"
+            return _reply(504, {"error": why, "run": run}, headers)
+        except NodeError as gone:
+            return _reply(410, {"error": str(gone), "run": run}, headers)
+        headers["Plantline-Status"] = outcome.status
+        if outcome.status in ("failed", "cancelled"):
+            return _reply(500, {"error": outcome.error, "run": run}, headers)
+        return _reply(200, outcome.result, headers)
+
+
+def _value_of(request: web.BaseRequest, body: bytes) -> tuple[Json, dict[str, str] | None]:
+    kind = request.headers.get("Content-Type", "").lower()
+    value, remarks = read_body(body, request.charset if "charset" in kind else None)
+    if remarks and remarks["format"] in ("text", "binary"):
+        if request.content_type.endswith(("/json", "+json")):
+            raise Rejection(400, remarks["quality"])
+        # curl calls everything a form, JSON included.
+        if kind.startswith(FORM) and type(value) is str and "=" in value and value[0] not in "{[<":
+            return gather(parse_qsl(value, keep_blank_values=True)), None
+    return value, remarks
+
+
+async def _ask_for_the_body(request: web.BaseRequest) -> None:
+    if request.version == HttpVersion11:
+        await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        request.writer.output_size = 0
+
+
+def _sent(header: str) -> bytes:
+    return header.encode(errors="surrogateescape")
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.blake2b(data, digest_size=16).hexdigest()

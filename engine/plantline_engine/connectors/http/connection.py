@@ -1,0 +1,113 @@
+"""The connection to an HTTP service."""
+
+from base64 import b64encode
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+from typing import TYPE_CHECKING, Annotated, Self
+
+from pydantic import Field, PlainValidator, field_validator, model_validator
+
+from plantline_engine.connectors.http.address import origin_of
+from plantline_engine.connectors.http.wire import HeaderName, fits_a_header, is_credential
+from plantline_engine.expressions import to_text
+from plantline_engine.sdk import Connection, Down, Host, Json, Secret, fault
+from plantline_engine.sdk.tls import Tls
+
+if TYPE_CHECKING:
+    from plantline_engine.connectors.http._client import Client
+
+
+def _text_or_secret(given: Json) -> str | Secret:
+    if "${" in (text := to_text(given)):
+        return Secret(text)
+    if not fits_a_header(text):
+        raise ValueError("a header cannot hold a line break or a control character")
+    return text
+
+
+HeaderValue = Annotated[str | Secret, PlainValidator(_text_or_secret, json_schema_input_type=str)]
+
+
+class Http(Connection):
+    """An HTTP service: its base URL, its login and its certificates.
+
+    The login and the headers go to this scheme, host and port alone, whatever a redirect or a
+    computed URL says.
+    """
+
+    type = "http"
+    reopens = False
+    tested_against = "a real server (aiohttp)"
+    example = """
+        url: https://mes.example.com/api/v2
+        token: ${secret:mes}
+    """
+
+    url: str
+    """What the URLs of its requests start from."""
+    username: str | None = None
+    """The login, for Basic authentication."""
+    password: Secret | None = None
+    """Its password."""
+    token: Secret | None = None
+    """A bearer token, in place of a login."""
+    headers: dict[HeaderName, HeaderValue] = Field(default_factory=dict)
+    """Sent with each request. A value may be a secret, and an API key must be."""
+    tls: Tls = None
+    """The certificate files to use for https."""
+    proxy: str | None = None
+    """The URL of an HTTP proxy to go through. The environment's proxy settings are not used."""
+
+    @field_validator("url", "proxy")
+    @classmethod
+    def _is_a_base(cls, url: str | None) -> str | None:
+        if url is not None:
+            origin_of(url)
+            if not set(url).isdisjoint("?#{ ") or not url.isprintable():
+                raise ValueError("it ends with its path; a query or {{ }} belongs in the request")
+        return url
+
+    @model_validator(mode="after")
+    def _settings_agree(self) -> Self:
+        if self.password and self.username is None:
+            raise fault("a password needs a username", "password")
+        if self.token and self.username is not None:
+            raise fault("set a token or a username, not both", "token")
+        if self.tls and origin_of(self.url)[0] != "https":
+            raise fault("it has no effect, since the url does not start with https://", "tls")
+        for name, value in self.headers.items():
+            if is_credential(name) and not isinstance(value, Secret):
+                raise fault("this is a credential, so write it as ${secret:NAME}", "headers", name)
+        return self
+
+    @property
+    def address(self) -> str:
+        return self.url
+
+    @asynccontextmanager
+    async def open(self, host: Host) -> AsyncIterator["Client"]:
+        from plantline_engine.connectors.http._client import Client
+
+        self.own_headers(host)  # a missing secret shows as the connection being down
+        tls = self.tls.context(host) if self.tls else None
+        async with aclosing(Client(self.url, lambda: self.own_headers(host), tls, self.proxy)) as c:
+            yield c
+
+    async def check(self, client: "Client") -> None:
+        await client.probe()
+
+    def own_headers(self, host: Host) -> dict[str, str]:
+        """Secrets are fetched for each request, so a token that is renewed in its file works."""
+        headers = {
+            name.lower(): host.secret(value) if isinstance(value, Secret) else value
+            for name, value in self.headers.items()
+        }
+        if self.token:
+            headers["authorization"] = f"Bearer {host.secret(self.token).strip()}"
+        if self.username is not None:
+            login = f"{self.username}:{host.secret(self.password) if self.password else ''}"
+            headers["authorization"] = f"Basic {b64encode(login.encode()).decode()}"
+        for name, value in headers.items():
+            if not fits_a_header(value):
+                raise Down(f"the secret for the {name} header holds a line break")
+        return headers

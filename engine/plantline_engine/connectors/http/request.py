@@ -1,0 +1,175 @@
+"""The HTTP output."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Annotated, Self
+from urllib.parse import quote, urlencode
+
+from pydantic import Field, model_validator
+
+from plantline_engine.connectors.http import address
+from plantline_engine.connectors.http.wire import (
+    FORM,
+    HeaderName,
+    Method,
+    fits_a_header,
+    is_credential,
+)
+from plantline_engine.expressions import to_text
+from plantline_engine.model.limits import PAYLOAD_BYTES
+from plantline_engine.model.values import is_binary, to_bytes
+from plantline_engine.sdk import (
+    Context,
+    Effect,
+    Host,
+    Json,
+    Message,
+    NodeError,
+    Output,
+    Pipeline,
+    Size,
+    Text,
+    Value,
+    ValueMapping,
+    fault,
+)
+
+if TYPE_CHECKING:
+    from plantline_engine.connectors.http._client import Client
+
+_SECRET = re.compile(r"\$\{(env|file|secret):")
+_READS = ("GET", "HEAD")
+
+
+class HttpRequest(Output):
+    """Sends an HTTP request, and gives the reply's `status`, `headers` and `body`.
+
+    With a `delivery` other than `direct` the request goes through a buffer, with an
+    `Idempotency-Key`, and the node passes its input on. A buffer tries again after 401, 403, 408,
+    429 and server errors, no sooner than `Retry-After` asks; any other failing status is a refusal.
+    """
+
+    type = "http.request"
+    category = "HTTP and APIs"
+    connection_type = "http"
+    default_delivery = "direct"
+    batch_size = 1
+    tested_against = "a real server (aiohttp)"
+    sample = {"status": 200, "headers": {}, "body": {}}  # noqa: RUF012
+    example = """
+        node: {type: http.request, url: "https://mes.example.com/orders/{{ $input.order }}"}
+        input: {order: 4711}
+        result: {status: 200, headers: {}, body: {}}
+    """
+
+    connection: str | None = None
+    """The service, if it needs a login, a certificate or a proxy."""
+    url: address.Url = address.Url("")
+    """In full, or after the connection's. Each `{{ }}` is escaped, unless it is all of it."""
+    method: Method = "GET"
+    """GET and HEAD count as reads, so they go on while outputs are stopped."""
+    query: ValueMapping | None = None
+    """Parameters to add to the URL. An array repeats its name, and null is left out."""
+    headers: dict[HeaderName, Text] = Field(default_factory=dict)
+    """Headers besides the connection's."""
+    body: Value | None = None
+    """For POST, PUT and PATCH it is the input unless set. Text goes as it is, the rest as JSON or,
+    with a form's Content-Type, as a form."""
+    accept_statuses: list[Annotated[int, Field(ge=300, le=599)]] = Field(default_factory=list)
+    """Statuses that count as success besides 2xx, like 404."""
+    max_reply: Size = Field(default=PAYLOAD_BYTES, ge=1, le=PAYLOAD_BYTES)
+    """The largest reply to take, counted after it is decompressed."""
+
+    @model_validator(mode="after")
+    def _can_be_sent(self) -> Self:
+        url = self.url.source
+        if self.body and self.method in _READS:
+            raise fault(f"a {self.method} request has no body; set method to POST or PUT", "body")
+        if not self.connection and not (address.is_absolute(url) or url.startswith("{{")):
+            raise fault(
+                "it must start with http:// or https://, unless there is a connection", "url"
+            )
+        if self.url.constant:
+            try:
+                address.check(url)
+                if address.is_absolute(url):
+                    address.origin_of(url)
+            except ValueError as error:
+                raise fault(str(error), "url") from None
+        for name in ("url", "query", "headers", "body"):
+            if _SECRET.search(repr(getattr(self, name))):
+                raise fault("a request is stored, so put its secrets in an http connection", name)
+        return self
+
+    def cautions(self, pipeline: Pipeline) -> Iterator[tuple[str, str]]:
+        for name, value in self.headers.items():
+            if value.constant and is_credential(name):
+                yield "headers", f"{name} is kept in history; put it in a connection, as a secret"
+
+    @property
+    def effect(self) -> Effect:
+        # Some devices are switched by a GET, and `delivery: commands` says so.
+        return "read" if self.method in _READS and self.policy.preset == "direct" else "write"
+
+    def prepare(self, context: Context) -> Json:
+        headers = {name.lower(): text.evaluate(context) for name, text in self.headers.items()}
+        for name, value in headers.items():
+            if not fits_a_header(value):
+                raise NodeError(f"the header {name} would hold a line break or a control character")
+        request = {"method": self.method, "url": self._url(context), "headers": headers}
+        if self.body:
+            body = self.body.evaluate(context)
+        elif self.method in ("POST", "PUT", "PATCH") and "body" not in self.model_fields_set:
+            body = context.input
+        else:
+            body = None
+        if body is not None:
+            is_form = headers.setdefault("content-type", _type_of(body)).lower().startswith(FORM)
+            request["body"] = _form(body) if is_form and type(body) is dict else body
+        return request
+
+    def _url(self, context: Context) -> str:
+        url = self.url.evaluate(context).strip()
+        try:
+            address.check(url)
+            if not self.connection or address.is_absolute(url):
+                address.origin_of(url)
+        except ValueError as error:
+            raise NodeError(f"the URL cannot be used: {error}") from None
+        return address.with_query(url, _form(self.query.evaluate(context)) if self.query else "")
+
+    async def send(
+        self, client: "Client | None", messages: Sequence[Message], host: Host
+    ) -> list[Json]:
+        from plantline_engine.connectors.http._client import Request, open_plain_client
+
+        message, direct = messages[0], self.policy.preset == "direct"
+        stored, headers = message.body, {}
+        if not direct:
+            headers = {
+                "idempotency-key": message.id,
+                "plantline-id": message.id,
+                "plantline-produced-at": message.produced,
+            }
+        content = to_bytes(stored["body"]) if "body" in stored else None
+        request = Request(stored["method"], stored["url"], headers | stored["headers"], content)
+        client = client or await host.shared(open_plain_client)
+        return [
+            await client.send(request, self.accept_statuses, self.max_reply if direct else None)
+        ]
+
+
+def _type_of(body: Json) -> str:
+    if type(body) is str:
+        return "text/plain; charset=utf-8"
+    return "application/octet-stream" if is_binary(body) else "application/json"
+
+
+def _form(fields: dict[str, Json]) -> str:
+    pairs = [
+        (name, to_text(value))
+        for name, values in fields.items()
+        for value in (values if type(values) is list else [values])
+        if value is not None
+    ]
+    return urlencode(pairs, quote_via=quote)
