@@ -43,5 +43,6 @@ class Call(Step):
         if outcome.status in ("failed", "cancelled"):
             run = f"run {outcome.id[:SHORT_ID]} of '{self.pipeline}'"
             ended = "failed:" if outcome.status == "failed" else "was"
-            raise NodeError(f"{run} {ended} {outcome.error}", final=outcome.status == "cancelled")
+            final = outcome.final or outcome.status == "cancelled"
+            raise NodeError(f"{run} {ended} {outcome.error}", final=final)
         return outcome.result if self.wait else context.input

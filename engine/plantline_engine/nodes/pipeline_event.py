@@ -3,16 +3,11 @@
 from collections.abc import Iterator
 from typing import Annotated, Literal
 
-from msgspec.structs import asdict
 from pydantic import BeforeValidator, Field
 
-from plantline_engine.sdk import Intake, Json, Name, Outcome, Pipeline, Reference, Trigger
+from plantline_engine.sdk import Intake, Name, Outcome, Pipeline, Reference, Trigger, listed
 
 Ending = Literal["completed", "completed_with_errors", "failed", "cancelled", "any"]
-
-
-def listed(given: Json) -> Json:
-    return given if isinstance(given, list) else [given]
 
 
 class PipelineEventTrigger(Trigger):
@@ -61,4 +56,5 @@ class PipelineEventTrigger(Trigger):
         if depth >= self.max_depth:
             intake.skip("too_deep")
             return
-        intake.fire(asdict(outcome), {"chainDepth": depth + 1})
+        told = ("id", "pipeline", "status", "result", "error")
+        intake.fire({name: getattr(outcome, name) for name in told}, {"chainDepth": depth + 1})

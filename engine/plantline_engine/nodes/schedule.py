@@ -141,7 +141,7 @@ class ScheduleTrigger(Trigger):
         rule = [self.cron, self.timezone, self.interval]
         last: int = intake.state.get("last", now)
         leeway = 0 if self.interval else _CORRECTION
-        if intake.state.get("rule") != rule or last > now + leeway:
+        if not intake.after_downtime or intake.state.get("rule") != rule or last > now + leeway:
             intake.state["rule"] = rule
             return self._keep(intake, now)
         count, latest = self.timetable.due(last, now)
