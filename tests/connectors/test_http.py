@@ -342,6 +342,10 @@ async def test_a_connection_test_asks_the_service(plant, service):
         (request(url="http://mes/", headers={"A": "${env:A}"}), "headers: a request is stored"),
         (request(url="http://mes/", headers={"X-Token": "a"}), "X-Token is kept in history"),
         (request(url="http://mes/", headers={"A B": "a"}), "a header's name has no spaces"),
+        (
+            f"{connection('http://mes')}---\n{request(connection='mes', url='http://erp/')}",
+            "url: it leads away from http://mes",
+        ),
         (connection("mes.example.com"), "4: url: it must start with http://"),
         (connection("http://mes/?a=1"), "4: url: it ends with its path"),
         (connection("http://mes", "tls: true"), "5: tls: it has no effect"),

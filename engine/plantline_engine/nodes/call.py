@@ -21,6 +21,7 @@ class Call(Step):
         node: {type: call, pipeline: order-tool, input: {tool: "{{ $input.tool }}"}, wait: false}
         input: {tool: T4, grade: worn}
         result: {tool: T4, grade: worn}
+        documents: [{kind: pipeline, name: order-tool, nodes: {start: {type: manual.trigger}}}]
     """
 
     pipeline: Name

@@ -56,8 +56,11 @@ class ForEach(Step):
     def cautions(self, pipeline: Pipeline) -> Iterator[tuple[str, str]]:
         if not self.body.order:
             yield "body", "it has no nodes, so each item's result is null"
-        if self.concurrency > 1 and pipeline.run_order == "in_order":
-            yield "concurrency", "the runs go in order, but the items of one run may swap places"
+
+    def reorders(self) -> tuple[str, str] | None:
+        if self.concurrency > 1:
+            return "concurrency", "its items overlap, so what they send may swap places"
+        return None
 
     async def run(self, context: Context) -> list[Json]:
         items = self.items.evaluate(context) if self.items else context.input

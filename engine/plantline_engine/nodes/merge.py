@@ -26,7 +26,7 @@ class Merge(Step):
     min_inputs = 2
     example = """
         node: {type: merge, mode: combine_by_key, key: part}
-        input: [{part: A7, force: 12.5}, {part: A7, grade: fine}]
+        inputs: {press: [{part: A7, force: 12.5}], quality: [{part: A7, grade: fine}]}
         result: [{part: A7, force: 12.5, grade: fine}]
     """
 

@@ -23,6 +23,7 @@ class PipelineEventTrigger(Trigger):
         node: {type: pipeline_event.trigger, pipelines: [grade-tool], statuses: [failed]}
         input: {pipeline: grade-tool, status: failed, error: "check: $input.vibration is missing"}
         result: {pipeline: grade-tool, status: failed, error: "check: $input.vibration is missing"}
+        documents: [{kind: pipeline, name: grade-tool, nodes: {start: {type: manual.trigger}}}]
     """
 
     pipelines: Annotated[

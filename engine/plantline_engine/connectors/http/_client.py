@@ -166,6 +166,12 @@ def _inflate(response: httpx.Response, body: bytes, most: int) -> bytes:
         raise ValueError("it is not the gzip that it claims to be") from None
 
 
+def _without_login(body: bytes, request: Request) -> bytes:
+    """The engine hides a secret that a reply repeats, but would not know it in base64."""
+    scheme, _, login = request.headers.get("authorization", "").partition(" ")
+    return body.replace(login.encode(), b"[secret]") if scheme == "Basic" and login[8:] else body
+
+
 async def _reply(request: Request, response: httpx.Response, most: int | None) -> Json:
     if most is None:
         with suppress(httpx.TransportError):  # the status has confirmed it
@@ -178,7 +184,7 @@ async def _reply(request: Request, response: httpx.Response, most: int | None) -
     except ValueError as error:
         why = f"{request} succeeded, but its reply cannot be taken: {error}"
         raise Refused(why, final=not request.reads) from None
-    value, _ = read_body(body, response.charset_encoding)
+    value, _ = read_body(_without_login(body, request), response.charset_encoding)
     return {"status": response.status_code, "headers": dict(response.headers), "body": value}
 
 
@@ -203,7 +209,8 @@ def _redirected(request: Request, response: httpx.Response) -> Request:
 def _failure(request: Request, response: httpx.Response, body: bytes) -> NodeError:
     status, said = response.status_code, ""
     with suppress(ValueError):
-        said = " ".join(_inflate(response, body, _GLANCE).decode(errors="replace").split())[:300]
+        body = _without_login(_inflate(response, body, _GLANCE), request)
+        said = " ".join(body.decode(errors="replace").split())[:300]
     why = f"{request} answered {status} {httpx.codes.get_reason_phrase(status)}".strip()
     why += f": {said}" if said else ""
     if status in _NOT_NOW:

@@ -16,6 +16,7 @@ from plantline_engine.connectors.http.wire import (
     is_credential,
 )
 from plantline_engine.expressions import to_text
+from plantline_engine.model.declarations import ConnectionSettings
 from plantline_engine.model.limits import PAYLOAD_BYTES
 from plantline_engine.model.values import is_binary, to_bytes
 from plantline_engine.sdk import (
@@ -100,6 +101,13 @@ class HttpRequest(Output):
             if _SECRET.search(repr(getattr(self, name))):
                 raise fault("a request is stored, so put its secrets in an http connection", name)
         return self
+
+    def faults_on(self, connection: ConnectionSettings) -> Iterator[tuple[str, str]]:
+        if self.url.constant:
+            try:
+                address.under(connection.address, self.url.source)
+            except ValueError as error:
+                yield "url", str(error)
 
     def cautions(self, pipeline: Pipeline) -> Iterator[tuple[str, str]]:
         for name, value in self.headers.items():
