@@ -8,6 +8,7 @@ import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
 
@@ -121,18 +122,24 @@ class Workspace:
             raise BadInput(f"nothing was stopped: confirm with this workspace's name, {self.name}")
 
     def leave_hold(self, hold: Hold) -> Path:
-        file = self.folder / f"hold-{hold.notice.at:%Y%m%dT%H%M%S.%f}.json"
+        file = self.folder / f"{hold.notice.at:%Y%m%dT%H%M%S.%f}.estop"
         write_durably(file, msgspec.json.encode(hold))
         return file
 
     def holds(self) -> dict[Path, Hold]:
-        files = sorted(self.folder.glob("hold-*.json"))
-        return {file: msgspec.json.decode(file.read_bytes(), type=Hold) for file in files}
+        return {file: _read_hold(file) for file in sorted(self.folder.glob("*.estop"))}
 
     def read_log(self, lines: int) -> list[str]:
         files = (self.log.with_suffix(".log.1"), self.log)
         text = "".join(file.read_text(errors="replace") for file in files if file.exists())
         return text.splitlines()[-lines:]
+
+
+def _read_hold(file: Path) -> Hold:
+    try:
+        return msgspec.json.decode(file.read_bytes(), type=Hold)
+    except (OSError, ValueError):  # someone wanted a stop; this is the one that cancels nothing
+        return Hold("outputs", Notice("unknown", f"{file.name} cannot be read", datetime.now(UTC)))
 
 
 def login_of(uid: int) -> str:

@@ -52,10 +52,21 @@ async def still_refused(database: Database, keys: Sequence[int]) -> Sequence[Fou
 
 
 async def undelivered(database: Database) -> Sequence[Found]:
-    """Each (pipeline, node, type, state, newest version, entries, bytes)."""
+    """For each output and state: the `first` key, newest `version`, `entries` and `size`."""
     group = _c.pipeline, _c.node, _c.type, _c.state
-    query = select(*group, func.max(_c.version), func.count(), func.sum(_c.size))
+    figures = {
+        "first": func.min(_c.key),
+        "version": func.max(_c.version),
+        "entries": func.count(),
+        "size": func.sum(_c.size),
+    }
+    query = select(*group, *(figure.label(name) for name, figure in figures.items()))
     return await database.read(query.where(_c.state.in_(["waiting", "refused"])).group_by(*group))
+
+
+def discard_all(pipeline: str, reason: str) -> Update:
+    left = _c.state.in_(["waiting", "refused"]), _c.pipeline == pipeline
+    return update(entries).where(*left).values(state="discarded", reason=reason, message=b"null")
 
 
 async def open_commands(database: Database) -> Sequence[StoredEntry]:

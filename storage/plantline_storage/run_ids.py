@@ -22,7 +22,7 @@ def id_of(key: int) -> str:
 
 def key_of(run_id: str) -> int:
     head, tail = int(run_id[:8], 16), int(run_id[8:], 16)
-    return (head ^ tail) << 32 | head * _INVERSE % _WORD
+    return (head ^ tail) % 2**31 << 32 | head * _INVERSE % _WORD
 
 
 def starting_with(prefix: str, lowest: int, highest: int) -> ColumnElement[bool]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Update, bindparam, delete, func, insert, select, update
+from sqlalchemy import Executable, Update, bindparam, delete, func, insert, select, update
 
 from plantline_storage.bulk import Bulk, upsert
 from plantline_storage.database import Database, Found
@@ -41,8 +41,14 @@ async def queued_up_to(database: Database, key: int, limit: int) -> Sequence[Fou
     return await database.read(query.limit(limit))
 
 
-def cancel_queued(keys: Sequence[int], now: int, why: str) -> Update:
-    return update(runs).where(_c.key.in_(keys)).values(status="cancelled", ended=now, error=why)
+def cancel_queued(keys: Sequence[int], now: int, why: str) -> list[Executable]:
+    # A queued retry has one row of progress: the results that it inherited.
+    inherited = select(progress.c.visits).where(progress.c.run == _c.key).scalar_subquery()
+    changes = {"status": "cancelled", "ended": now, "error": why, "visits": inherited}
+    return [
+        update(runs).where(_c.key.in_(keys)).values(changes),
+        delete(progress).where(progress.c.run.in_(keys)),
+    ]
 
 
 async def interrupted(database: Database) -> Sequence[StoredRun]:

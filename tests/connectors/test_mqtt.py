@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from plantline_engine.connectors.mqtt._session import Session
 from plantline_engine.model import calls
 from tests.support.mosquitto import Mosquitto
 from tests.support.plant import Plant, chain, problems
@@ -175,7 +176,8 @@ async def test_disabling_keeps_the_backlog_editing_drops_the_old_filter(plant, b
     await plant.apply(connection(broker), listening("old"))
     await plant.ask(calls.SetEnabled("test", False))
     peer.publish("old", 1)
-    await plant.apply(listening("new").replace("start", "renamed"))
+    for topic, enabled in (("old", False), ("new", True)):
+        await plant.apply(listening(topic, enabled=enabled).replace("start", "renamed"))
     peer.publish_many([("old", 2), ("new", 3)])
     await eventually(lambda: world.delivered == [1, 3])
 
@@ -235,3 +237,23 @@ async def test_a_copied_workspace_is_named_as_the_likely_clash(plant, broker, tm
         assert "a copy of this workspace" in (await trigger_is(plant, "down")).health.error
     finally:
         await copy.stop()
+
+
+async def test_a_steady_stream_is_fresh_again_after_a_restart(plant, broker, world, monkeypatch):
+    command = "{type: mock.output, delivery: commands}"
+    await plant.apply(connection(broker), listening("in", command))
+    peer, round_trip = broker.peer(), Session.round_trip
+
+    async def never_quiet(session, *failure):
+        """A mock of a slow link: a message arrives during each round trip."""
+        await asyncio.to_thread(peer.publish, "in", 1)
+        await asyncio.sleep(0.02)
+        await round_trip(session, *failure)
+
+    async def stream():
+        peer.publish("in", 2)
+        return 2 in world.delivered
+
+    monkeypatch.setattr(Session, "round_trip", never_quiet)
+    await plant.restart()
+    await eventually(stream)

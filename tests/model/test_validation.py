@@ -46,7 +46,7 @@ def test_every_fault_is_reported_at_once():
         "8: node 'b': 'fields' is required",
         "9: node 'c', connection: unknown connection 'nowhere'; include the file that defines it",
         "11: edges[0].to: no node 'chek' here; did you mean 'check'?",
-        "13: edges[2]: this closes a cycle (a -> b -> a); remove one edge",
+        "13: edges[2]: this closes a cycle (b -> a -> b); remove one edge",
     ]
 
 
@@ -57,7 +57,10 @@ def test_every_fault_is_reported_at_once():
         ("- a\n- b", "1: a document is a mapping"),
         ("name: x", "1: 'kind' is required"),
         ("kind: Pipeline", "1: kind: unknown kind 'Pipeline'; did you mean 'pipeline'?"),
-        ("kind: pipeline\nnodes:\n\ta: 1", "3: broken YAML: found character '\\t' that"),
+        ("kind: pipeline\nnodes:\n\ta: 1", "3: broken YAML: column 1 holds a tab; use spaces"),
+        ("nodes:\n\xa0\xa0a: 1\n  b: 2", "2: this line is indented with no-break spaces"),
+        ('a: 1\nb: "\\U99999999"', "2: broken YAML"),
+        (chain("{type: mock.output, delivery: {rate: inf}}"), "5: node 'n1', delivery.rate: must"),
         ("kind: pipeline\nname: [a", "2: broken YAML"),
         ("kind: pipeline\nname: {{ $input }}", "2: put quotes around an expression"),
         ("kind: pipeline\nname: !$input.ok", "2: '!$input.ok' reads as a YAML tag"),

@@ -95,3 +95,16 @@ async def test_a_pipeline_whose_node_type_is_uninstalled_waits_and_loses_nothing
     world.trouble = None
     await plant.restart()
     await eventually(lambda: world.delivered == [1])
+
+
+async def test_such_a_pipeline_can_be_deleted_but_only_knowingly(plant, world, monkeypatch):
+    world.go_down()
+    await plant.apply(chain("{type: mock.output}"))
+    await plant.run(1)
+    monkeypatch.setattr(support, "MOCK_NODES", {})
+    await plant.restart()
+    with pytest.raises(Conflict, match="1 messages of nodes that do not load"):
+        await plant.ask(calls.Delete("pipeline", "test"))
+    await plant.ask(calls.Delete("pipeline", "test", discard=True))
+    await plant.restart()
+    assert await plant.ask(calls.ListPipelines()) == []

@@ -7,7 +7,7 @@ import pytest
 
 from plantline_engine.model import calls
 from plantline_engine.runtime import backlog, courier, outlet
-from plantline_engine.sdk import Broke, Unanswered
+from plantline_engine.sdk import Broke, Down, Unanswered
 from tests.support.plant import chain
 from tests.support.waiting import eventually
 
@@ -231,3 +231,34 @@ async def test_a_drill_ends_by_itself(plant):
     await plant.ask(calls.StartDrill("test", "n1", 0.05))
     done = await buffer(plant, lambda one: one.drill.phase == "done")
     assert set(done.drill.grades.values()) == {"not measured"}
+
+
+async def test_a_command_that_is_called_off_on_the_wire_is_not_sent_again(plant, world):
+    on_the_wire, fail = asyncio.Event(), asyncio.Event()
+
+    async def slow_failure():
+        on_the_wire.set()
+        await fail.wait()
+        raise Down("busy")
+
+    world.trouble = lambda _: slow_failure()
+    await output(plant, "commands")
+    [run] = await send(plant, [1])
+    await on_the_wire.wait()
+    stopped = await plant.estop("running")
+    assert (stopped.cancelled.commands, stopped.finishing) == (0, 1)
+    world.trouble = None
+    fail.set()
+    await plant.reaches(run, "cancelled")
+    assert ((await fate(plant, run)).state, world.delivered) == ("discarded", [])
+
+
+async def test_refused_messages_count_toward_the_buffer_s_size(plant, world):
+    world.refuses = {"x" * 1000}
+    await output(plant, "{preset: telemetry, max_bytes: 1KiB}")
+    await send(plant, world.refuses)
+    await buffer(plant, lambda one: one.refused)
+    await send(plant, [1])
+    assert (await plant.pipeline()).state == "throttled"
+    await plant.ask(calls.ActOnEntries("discard", "test", "n1", reason="junk"))
+    await eventually(lambda: world.delivered == [1])

@@ -52,7 +52,7 @@ async def test_in_order_retries_a_failed_run_before_the_next_then_sets_it_aside(
 async def test_a_run_that_waits_to_be_retried_keeps_its_place_across_a_restart(plant, world):
     await plant.apply(chain(CALL, run_order="in_order", run_retry="{attempts: 2, delay: 1s}"))
     world.failures["a"] = 1
-    first, _ = burst(plant, "ab")
+    first, _ = [await plant.fire(value) for value in "ab"]
     await plant.reaches(first, "waiting")
     await plant.restart()
     await plant.ended(2)
@@ -146,3 +146,38 @@ async def test_a_full_queue_and_a_disabled_pipeline_count_their_skips(plant, wor
     assert (metrics.fires, sum(metrics.skips.values())) == (4, 2)
     with pytest.raises(NotFound, match="did you mean 'test'"):
         await plant.fire(pipeline="tset")
+
+
+async def test_runs_that_wake_together_keep_to_the_pipeline_s_limit(plant, world):
+    await plant.apply(chain("{type: mock.call, writes: true, gate: open}"))
+    await plant.estop("outputs")
+    burst(plant, range(100))
+    await plant.until(calls.GetStatus(), lambda status: status.load.waiting == 100)
+    await plant.ask(calls.Resume("all clear"))
+    await plant.until(calls.GetStatus(), lambda status: status.load.waiting == 0)
+    assert world.calls == list(range(32))
+    world.gates["open"].set()
+    await plant.ended(100)
+
+
+async def test_parked_runs_are_bounded_in_bytes_too(plant, monkeypatch):
+    monkeypatch.setattr(lane, "_MOST_ACTIVE_BYTES", 25_000)
+    await plant.apply(chain("{type: mock.call, enabled: false}"))
+    burst(plant, ["x" * 10_000] * 10)
+    [held] = await plant.until(calls.ListPipelines(), lambda found: found[0].state == "throttled")
+    assert held.load.queued == 7
+
+
+async def test_a_retry_that_a_stop_cancels_still_feeds_no_node_twice(plant, world):
+    await plant.apply(chain("{type: mock.count}", GATED, run_order="in_order"))
+    world.gates[1].set()
+    world.failures["1"] = 1
+    failed = await plant.run()
+    await plant.fire()
+    queued = await plant.ask(calls.RetryRun(failed.id))
+    assert (await plant.detail(queued)).nodes[0].result == 1
+    await plant.estop("pending")
+    await plant.reaches(queued, "cancelled")
+    world.gates[2].set()
+    await plant.reaches(await plant.ask(calls.RetryRun(queued)), "completed")
+    assert world.finished == [2, 1]

@@ -1,10 +1,14 @@
 """What happens inside one run."""
 
+import asyncio
+
 import msgspec
 import pytest
 
 from plantline_engine.model import calls
 from plantline_engine.model.errors import NotNow
+from plantline_engine.runtime import run as run_module
+from plantline_engine.runtime.secrets import without_echoes
 from tests.support.plant import chain
 from tests.support.waiting import eventually
 
@@ -222,3 +226,32 @@ async def test_testing_a_node_leaves_no_trace(plant, world):
     assert (await plant.ask(calls.TryNode(text, "n2", "for real", live=True))).ok
     assert world.delivered == [1, "for real"]
     assert len(await plant.runs()) == 1
+
+
+async def test_a_write_that_fails_during_a_clean_stop_keeps_its_retries(plant, world):
+    await plant.apply(chain("{type: mock.call, writes: true, gate: slow, retry: {delay: 1ms}}"))
+    world.failures["1"] = 1
+    run = await plant.fire(1)
+    await eventually(lambda: world.calls)
+    [execution] = plant.engine.lane("test").active.values()
+    stopping = asyncio.create_task(eventually(lambda: execution.frozen))
+    stopping.add_done_callback(lambda _: world.gates["slow"].set())
+    await plant.restart()
+    await plant.reaches(run, "completed")
+
+
+async def test_a_run_stores_no_more_data_than_its_budget(plant, monkeypatch):
+    monkeypatch.setattr(run_module, "DATA_BUDGET", 2500)
+    await plant.apply(chain(*[DOUBLE] * 4, history="full"))
+    detail = await plant.detail((await plant.run({"value": 1, "pad": "x" * 1000})).id)
+    assert [node.result is not msgspec.UNSET for node in detail.nodes] == [True] * 2 + [False] * 3
+    assert detail.nodes[-1].detail == {"not kept": "the run's data is too large"}
+
+
+def test_a_reply_loses_a_secret_only_where_that_is_no_accident():
+    reply = {"order": "WO-123456", "echo": ["Bearer a-long-api-token"], "word": "sesame-1"}
+    assert without_echoes(reply, ["1234", "a-long-api-token", "sesame-1"]) == {
+        "order": "WO-123456",
+        "echo": ["Bearer [secret]"],
+        "word": "[secret]",
+    }

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from plantline_engine.api.process import read_settings
 from plantline_engine.insight.buffers import buffer_status
-from plantline_engine.model.documents import with_setting
 from plantline_engine.model.errors import BadInput, NotNow, hint
 from plantline_engine.model.records import Outcome
+from plantline_engine.model.rewriting import with_setting
 from plantline_engine.model.units import format_duration
 from plantline_engine.model.values import Json
 from plantline_engine.runtime.engine import Engine, open_journal

@@ -108,6 +108,8 @@ async def _as_failures(
         return await handler(request)
     except PlantlineError as error:
         return _json(Failure(str(error), error.problems), error.http_status)
+    except OverflowError:
+        return _json(Failure("a number or time in the request is too large"), BadInput.http_status)
     except web.HTTPRequestEntityTooLarge:
         return _json(Failure("the request is too large; send it in parts"), BadInput.http_status)
     except web.HTTPException:

@@ -29,7 +29,7 @@ def stored_filter(wanted: RunFilter) -> history.Filter:
         since=clock.micros_of(wanted.since) if wanted.since else None,
         until=clock.micros_of(wanted.until) if wanted.until else None,
         id=wanted.id,
-        words=wanted.search.split()[:20],
+        words=wanted.search.split(),
         silent=wanted.silent,
         dead_letters=wanted.dead_letters,
         kept_in_full=wanted.kept_in_full,
@@ -119,12 +119,18 @@ class Replay:
 
     def choose_iterations(self, wanted: dict[str, int]) -> dict[str, records.Loop]:
         chosen: dict[str, records.Loop] = {}
+        troubled = {  # a node that failed and let the loop go on counts too
+            (loop, visit.at[:depth])
+            for visit in self.visits.values()
+            if visit.status == "failed"
+            for depth, loop in enumerate(self.loops[visit.node], 1)
+        }
         for loop in dict.fromkeys(name for around in self.loops.values() for name in around):
             if not all(outer in chosen for outer in self.loops[loop]):
                 continue
             at, count, failed = self.place_of(loop, chosen), 0, list[int]()
             while visit := self.visits.get((loop, (*at, count))):
-                if visit.status == "failed" and len(failed) < _MOST_FAILED_LISTED:
+                if (loop, visit.at) in troubled and len(failed) < _MOST_FAILED_LISTED:
                     failed.append(count)
                 count += 1
             if count:
@@ -152,7 +158,12 @@ class Replay:
             return msgspec.UNSET
         if not visit.sources:
             return item[0] if (item := self.item_of(visit)) else msgspec.UNSET
-        arrived = {name: self.visits[name, visit.at].result for name in visit.sources}
+        if any((name, visit.at) not in self.visits for name in visit.sources):
+            return msgspec.UNSET  # a retry inherited this visit
+        before = [self.visits[name, visit.at] for name in visit.sources]
+        if any("not kept" in (one.detail or ()) for one in before):
+            return msgspec.UNSET
+        arrived = {one.node: one.result for one in before}
         return arrived if len(arrived) > 1 else arrived[visit.sources[0]]
 
     def setting_for(self, node: str, pipeline: Pipeline) -> Setting:
@@ -177,7 +188,7 @@ class Replay:
         return Setting(value, sources, self.trigger, earlier, item)
 
     def result_of(self, visit: Visit) -> Json:
-        if visit.status != "completed":
+        if visit.status != "completed" or "not kept" in (visit.detail or ()):
             return msgspec.UNSET
         if visit.node == self.facts.start and not self.facts.flush:
             return self.input_of(visit)

@@ -16,6 +16,7 @@ from plantline_engine.model.errors import Problem
 from plantline_engine.model.values import Json
 
 R = TypeVar("R")
+Search = Annotated[str, Meta(max_length=300)]
 Limit = Annotated[int, Meta(ge=1, le=10_000)]
 
 
@@ -71,7 +72,7 @@ class SetMaintenance(Change[None]):
 
 class ListAudit(Call[list[records.AuditEntry]]):
     before: int | None = None
-    search: str = ""
+    search: Search = ""
     limit: Limit = 100
 
 
@@ -138,6 +139,19 @@ class ListVersions(Call[list[records.Version]]):
     name: str
 
 
+class Exported(Struct):
+    kind: str
+    name: str
+    text: str
+
+
+class Export(Call[list[Exported]]):
+    keys: list[tuple[str, str]] | None = None
+    """Each kind and name; else all."""
+    with_used: bool = True
+    """Also what they refer to, and what that does."""
+
+
 class Revert(Change[ApplyResult]):
     kind: str
     name: str
@@ -170,6 +184,8 @@ class TypeInfo(Struct):
     schema: dict[str, Json]
     parameters: list[str]
     """The properties that are its own, not common to all nodes or connections."""
+    delivery: str | None = None
+    """An output's default preset."""
 
 
 class Types(Struct):
@@ -253,7 +269,7 @@ class RunFilter(Struct, frozen=True):
     until: datetime | None = None
     id: str = ""
     """The start of an id."""
-    search: str = ""
+    search: Search = ""
     """Text in the run's data, error or id, in any letter case."""
     silent: bool = False
     dead_letters: bool = False

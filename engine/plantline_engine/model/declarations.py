@@ -139,6 +139,10 @@ class Node(Declared):
         """Each (field, message) for a setting that can never work in this pipeline."""
         return ()
 
+    def faults_on(self, connection: ConnectionSettings) -> Iterable[tuple[str, str]]:
+        """Each (field, message) for a setting that can never work on this connection."""
+        return ()
+
     def cautions(self, pipeline: "Pipeline") -> Iterable[tuple[str, str]]:
         """Each (field, message) for a setting that works, but may surprise."""
         return ()

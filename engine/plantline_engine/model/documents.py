@@ -1,6 +1,5 @@
 """YAML (or JSON) text to plain data that remembers its lines and spellings."""
 
-import io
 import math
 import re
 from collections.abc import Iterator
@@ -47,7 +46,7 @@ def read_documents(file: str, text: str) -> tuple[list[Document], list[Problem]]
     if len(text.encode()) > limits.DEFINITION_BYTES:
         return [], [too_large(file)]
     text = text.removeprefix("\ufeff").replace("\r\n", "\n")
-    reader = _Reader(file, text)
+    reader = _Reader(file, text.removesuffix("\n") + "\n")
     try:
         reader.read()
     except _Unreadable as error:
@@ -58,6 +57,10 @@ def read_documents(file: str, text: str) -> tuple[list[Document], list[Problem]]
         line = text.count("\n", 0, error.position) + 1
         message = f"the control character U+{error.character:04X} is not allowed; save as UTF-8"
         reader.problems.append(Problem(file, line, message))
+    except (AssertionError, ValueError, OverflowError) as error:  # the parser's own checks
+        reader.problems.append(
+            Problem(file, reader.line, f"broken YAML on or after this line: {error}")
+        )
     return reader.documents, reader.problems
 
 
@@ -66,28 +69,16 @@ def too_large(file: str) -> Problem:
     return Problem(file, 1, f"the file is over the limit of {limit}; split it")
 
 
-def with_setting(text: str, path: Path, value: Json) -> str:
-    """A document's text with one value changed and its comments kept."""
-    yaml = YAML()
-    yaml.preserve_quotes, yaml.width = True, 4096
-    yaml.indent(mapping=2, sequence=4, offset=2)
-    root = parent = yaml.load(text)
-    for key in path[:-1]:
-        parent = parent[key]
-    if path[-1] in parent or "name" not in parent:
-        parent[path[-1]] = value
-    else:
-        parent.insert(list(parent).index("name") + 1, path[-1], value)
-    yaml.dump(root, out := io.StringIO())
-    return out.getvalue()
-
-
 def _syntax_problem(file: str, text: str, error: MarkedYAMLError) -> Problem:
-    line = error.problem_mark.line + 1 if error.problem_mark else 1
+    if pasted := re.search("(?m)^ *\xa0", text):
+        line = text.count("\n", 0, pasted.start()) + 1
+        return Problem(file, line, "this line is indented with no-break spaces; use plain ones")
+    mark = error.problem_mark
+    line = min(mark.line + 1, text.rstrip("\n").count("\n") + 1) if mark else 1
     message = f"broken YAML: {error.problem}"
     written = "".join(text.split("\n")[line - 1 : line])
     if "'\\t'" in message:
-        message += "; indent with spaces, not tabs"
+        message = f"broken YAML: column {mark.column + 1} holds a tab; use spaces"
     elif re.search(r"""^[^"']*(\{\{|\$\w)""", written):
         message += "; put quotes around a value that holds an expression"
     elif error.context and error.context_mark:
@@ -95,7 +86,7 @@ def _syntax_problem(file: str, text: str, error: MarkedYAMLError) -> Problem:
     return Problem(file, line, message)
 
 
-def _plain(spelling: str) -> Json:
+def read_plain(spelling: str) -> Json:
     """YAML 1.2's reading of an unquoted value: `no` and `22:00` are text, `0123` is 123."""
     if spelling.lower() in _WORDS:
         return _WORDS[spelling.lower()]
@@ -117,7 +108,7 @@ class _Reader:
         self.problems: list[Problem] = []
         self._events: Iterator[events.Event] = YAML(typ="safe", pure=True).parse(text)
         self._anchors: dict[str, tuple[Path, Json]] = {}
-        self._document = Document(file)
+        self._document, self.line = Document(file), 1
 
     def read(self) -> None:
         start = 0
@@ -128,13 +119,16 @@ class _Reader:
             self._anchors.clear()
             document.data = self._value(next(self._events), ())
             end = next(self._events).end_mark.index
-            own_text = re.sub(r"(?m)^(---|\.\.\.|%YAML.*)( +|\n|\Z)", "", self.text[start:end])
+            own_text = re.sub(
+                r"(?m)^(---|\.\.\.|%(YAML|TAG).*)( +|\n|\Z)", "", self.text[start:end]
+            )
             document.text, start = own_text.strip("\n") + "\n", end
             if document.data is not None:
                 self.documents.append(document)
 
     def _note(self, path: Path, line: int) -> None:
         self._document.lines.setdefault(path, line)
+        self.line = line
         if len(path) > limits.NESTING:
             raise _Unreadable(line, f"nested deeper than the limit of {limits.NESTING}")
         if len(self._document.lines) > limits.DEFINITION_VALUES:
@@ -152,7 +146,7 @@ class _Reader:
         if tag and not tag.endswith(":str"):
             raise _Unreadable(line, f"'{tag}' reads as a YAML tag; put quotes around the value")
         if isinstance(event, events.ScalarEvent):
-            value = self._text(event) if event.style or tag else _plain(event.value)
+            value = self._text(event) if event.style or tag else read_plain(event.value)
             if value is not None and not isinstance(value, str):
                 self._document.spellings[path] = event.value
         elif isinstance(event, events.SequenceStartEvent):
@@ -187,13 +181,17 @@ class _Reader:
                 self.problems.append(Problem(self.file, line, message, (*path, key)))
             self._note((*path, key), line)
             value = self._value(next(self._events), (*path, key))
-            if key == "<<" and isinstance(value, dict):
-                merged = value
-                for name in merged:
-                    if spelling := self._document.spellings.get((*path, key, name)):
-                        self._document.spellings.setdefault((*path, name), spelling)
-            else:
+            bases = value if isinstance(value, list) else [value]
+            if key != "<<" or not all(isinstance(base, dict) for base in bases):
                 mapping[key] = value
+                continue
+            spellings = self._document.spellings
+            for n, base in enumerate(bases):
+                origin = (*path, key, n) if bases is value else (*path, key)
+                for name in base.keys() - merged.keys():
+                    if (*origin, name) in spellings:
+                        spellings.setdefault((*path, name), spellings[*origin, name])
+                merged = base | merged
         return merged | mapping
 
     def _copy(self, origin: Path, value: Json, path: Path, line: int) -> Json:

@@ -22,7 +22,11 @@ class Settings(BaseModel):
     """A block of settings: unknown keys are errors, and a field's docstring describes it."""
 
     model_config = ConfigDict(
-        extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True
+        extra="forbid",
+        allow_inf_nan=False,
+        frozen=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
     )
 
 

@@ -119,5 +119,11 @@ class Pipeline(Graph, Resource):
     defaults: NodeDefaults = Field(default_factory=NodeDefaults)
     """Error handling for the nodes that set none of their own."""
 
+    @cached_property
+    def entrance(self) -> str | None:
+        """Where a run that is fired by hand, or called, starts."""
+        by_hand = (name for name, node in self.triggers.items() if node.type == "manual.trigger")
+        return next(by_hand, None) or next(iter(self.triggers), None)
+
 
 GRAPH_KINDS: dict[str, type[Resource]] = {"pipeline": Pipeline, "template": Template}

@@ -73,7 +73,7 @@ class Delivery(Settings):
     """The most that this output's buffer holds."""
     overflow: Literal["hold", "drop_oldest", "drop_newest"] = "hold"
     """When the buffer is full: hold the pipeline back, or drop and count."""
-    rate: float | None = Field(default=None, gt=0)
+    rate: float | None = Field(default=None, ge=0.01)
     """The most messages to send each second."""
 
     @model_validator(mode="before")

@@ -148,6 +148,8 @@ class Outcome(Struct, gc=False):
     status: RunStatus
     result: Json = None
     error: str | None = None
+    final: bool = False
+    """Running it again unasked could do harm."""
 
 
 class Approval(Struct):

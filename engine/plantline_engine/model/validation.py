@@ -15,6 +15,7 @@ from plantline_engine.model.declarations import (
 )
 from plantline_engine.model.documents import Document, read_documents
 from plantline_engine.model.errors import BadInput, Problem, hint
+from plantline_engine.model.feeds import loops
 from plantline_engine.model.parsing import Parser
 from plantline_engine.model.pipeline import Pipeline
 from plantline_engine.model.values import Json
@@ -58,18 +59,14 @@ def restore(text: str, data: dict[str, Json], catalogue: Catalogue) -> Definitio
     return Definition(text, data, empty, f"'{name}' cannot load: {parser.problems[0].message}")
 
 
+def used_by(definition: Definition) -> set[tuple[str, str]]:
+    """The (kind, name) of each definition that a pipeline refers to."""
+    nodes = definition.model.walk() if isinstance(definition.model, Pipeline) else ()
+    return {(used.kind, used.name) for _, _, node in nodes for used in node.references()}
+
+
 def users_of(key: tuple[str, str], saved: Definitions) -> list[Definition]:
-    """The pipelines that refer to a definition."""
-    return [
-        definition
-        for definition in saved.values()
-        if isinstance(definition.model, Pipeline)
-        and any(
-            (reference.kind, reference.name) == key
-            for _, _, node in definition.model.walk()
-            for reference in node.references()
-        )
-    ]
+    return [definition for definition in saved.values() if key in used_by(definition)]
 
 
 def _key(document: Document) -> tuple[str, str]:
@@ -102,6 +99,7 @@ class _Checker:
                 if not unreadable:  # else the name may be in the part that could not be read
                     self._check_references(pipeline, parser)
         self._check_together()
+        self._check_loops()
         checked = Checked(problems=self.problems)
         for key, parser in self.parsers.items():
             checked.problems += parser.problems
@@ -158,6 +156,9 @@ class _Checker:
                 elif isinstance(used, ConnectionSettings) and used.type != node.connection_type:
                     message = f"'{name}' is of type {used.type}, not {node.connection_type}"
                     parser.report((*path, place), message)
+                elif isinstance(used, ConnectionSettings):
+                    for setting, message in node.faults_on(used):
+                        parser.report((*path, setting), message)
 
     def _check_together(self) -> None:
         """What no pipeline can see alone: things claimed twice, and calls that wait in a ring."""
@@ -186,3 +187,9 @@ class _Checker:
                     message = f"these calls would wait for each other ({' -> '.join(ring)})"
                     parser.report(places[caller, called], message)
                     break
+
+    def _check_loops(self) -> None:
+        changed = {name: one for (kind, name), one in self.parsers.items() if kind == "pipeline"}
+        for loop in loops((m for m in self.models.values() if isinstance(m, Pipeline)), changed):
+            name, path = next(place for place in loop.places if place[0] in changed)
+            changed[name].report(path, loop.message, "error" if loop.endless else "warning")

@@ -1,10 +1,13 @@
 """A node that has to wait: its task, its timeout, its retries, and the gate before a write."""
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from plantline_engine.model.records import Attempt
 from plantline_engine.model.units import format_duration
+from plantline_engine.runtime.secrets import without_echoes
 from plantline_engine.sdk import NodeError, Routed, Unanswered
 
 if TYPE_CHECKING:
@@ -77,12 +80,12 @@ async def _try_until_done(context: "NodeContext", failure: Exception | None) -> 
         visit.entry, failure = 0, None
         execution.save(visit)
         with execution.parked(f"{station.name}: {attempt.error}; retrying"):
-            await asyncio.sleep(pause)
+            await asyncio.sleep(0 if context.interrupted else pause)
 
 
 def _pause_before_retry(context: "NodeContext", failure: Exception, failures: int) -> float | None:
     retry = context.station.retry
-    if retry is None or failures >= retry.attempts or context.interrupted:
+    if retry is None or failures >= retry.attempts:
         return None
     if not (retry.on_timeout if isinstance(failure, TimedOut) else retry.on_fail):
         return None
@@ -105,28 +108,28 @@ async def _enabled(context: "NodeContext") -> bool:
 
 
 async def _try_once(context: "NodeContext") -> Any:
-    station, engine = context.station, context.walk.execution.lane.engine
+    station, execution = context.station, context.walk.execution
     if station.inline:
         return station.act(context)
-    if station.outside:
-        await _clear_the_way(context)
-    writes = station.outside and station.writes
-    context.interruptible = not writes
-    context.walk.execution.writes += writes
-    try:
-        result = await _within_timeout(context)
-    except Unanswered as error:
-        if name := station.node.connection_name:
-            engine.link(name).reopen(error)
-        raise
-    finally:
-        context.interruptible = True
-        context.walk.execution.writes -= writes
     if not station.outside:
-        return result
+        return await _within_timeout(context)
+    engine, connection = execution.lane.engine, station.node.connection_name
+    async with _cleared(context):
+        context.interruptible = not station.writes
+        execution.writes += station.writes
+        try:
+            result = await _within_timeout(context)
+        except Unanswered as error:
+            if connection:
+                engine.link(connection).reopen(error)
+            raise
+        finally:
+            context.interruptible = True
+            execution.writes -= station.writes
+    echoes = engine.link(connection).secrets if connection else ()
     if isinstance(result, Routed):
-        return Routed(result.ports, engine.secrets.redact(result.value))
-    return engine.secrets.redact(result)
+        return Routed(result.ports, without_echoes(result.value, echoes))
+    return without_echoes(result, echoes)
 
 
 async def _within_timeout(context: "NodeContext") -> Any:
@@ -140,16 +143,24 @@ async def _within_timeout(context: "NodeContext") -> Any:
         raise
 
 
-async def _clear_the_way(context: "NodeContext") -> None:
+@asynccontextmanager
+async def _cleared(context: "NodeContext") -> AsyncIterator[None]:
     """An effect starts once all before it is on disk, its link is up, and no stop forbids it."""
     execution, station = context.walk.execution, context.station
     engine = execution.lane.engine
+
+    def may_go() -> bool:
+        return not (station.writes and engine.controls.state.outputs_stopped)
+
     await engine.journal.committed()
     while True:
-        if station.writes and engine.controls.state.outputs_stopped:
+        if not may_go():
             with execution.parked("outputs are stopped", timed=False):
-                await engine.until(lambda: not engine.controls.state.outputs_stopped)
-        if station.node.connection_name:
-            await context.client()
-        if not (station.writes and engine.controls.state.outputs_stopped):
-            return
+                await engine.until(may_go)
+        # Parked runs can wake by the thousand. A loop has its own limit.
+        async with nullcontext() if context.walk.at else execution.lane.outside_calls:
+            if station.node.connection_name:
+                await context.client()
+            if may_go():
+                yield
+                return

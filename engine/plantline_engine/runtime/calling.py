@@ -56,7 +56,7 @@ def _start(context: "NodeContext", pipeline: str, value: Json, wait: bool) -> st
         lane.check_open(even_when_stopped=True)
     except Skipped as skipped:
         raise NodeError(f"'{pipeline}' was not started: {skipped}") from None
-    start = lane.plan.entrance()
+    start = lane.plan.pipeline.entrance
     assert start, "an enabled pipeline has a trigger"
     metadata = {
         "type": "call",

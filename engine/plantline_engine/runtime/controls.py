@@ -60,12 +60,15 @@ class Switchboard:
         finishing = 0
         if scope in ("running", "all"):
             load = engine.load()
-            hit.running, hit.waiting, hit.commands = load.running, load.waiting, load.commands
+            hit.running, hit.waiting = load.running, load.waiting
             active = [e for lane in engine.lanes.values() for e in lane.active.values()]
             for execution in (*active, *engine.trials):
                 finishing += execution.writes > 0
                 execution.cancel(notice)
-            self._withdraw_commands(f"emergency stop by {notice.by}: {notice.reason}")
+            hit.commands = self._withdraw_commands(
+                f"emergency stop by {notice.by}: {notice.reason}"
+            )
+            finishing += load.commands - hit.commands
         counts = ", ".join(f"{n} {what}" for what, n in msgspec.structs.asdict(hit).items() if n)
         self._store(notice, "estop", scope, counts and f"cancelled {counts}")
         return Stopped(hit, finishing)
@@ -110,10 +113,9 @@ class Switchboard:
         self._engine.audit(notice, action, subject, detail)
         self._engine.notify("controls")
 
-    def _withdraw_commands(self, reason: str) -> None:
-        for outlet in self._engine.outlets():
-            for key in list(outlet.commands):
-                outlet.withdraw(key, reason)
+    def _withdraw_commands(self, reason: str) -> int:
+        outlets = self._engine.outlets()
+        return sum(one.withdraw(key, reason) for one in outlets for key in list(one.commands))
 
     def _cancel_queued(self, notice: Notice) -> int:
         engine, count = self._engine, 0
@@ -132,7 +134,7 @@ class Switchboard:
             await engine.journal.committed()
             while rows := await runs.queued_up_to(engine.database, sweep.up_to, _SWEEP_ROWS):
                 batch = engine.journal.batch()
-                batch.statements.append(runs.cancel_queued([k for k, _ in rows], clock.now(), why))
+                batch.statements += runs.cancel_queued([key for key, _ in rows], clock.now(), why)
                 for pipeline, count in Counter(pipeline for _, pipeline in rows).items():
                     batch.counts[pipeline, "cancelled"] += count
                 for key, pipeline in rows:

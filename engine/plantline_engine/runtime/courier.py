@@ -195,6 +195,8 @@ class Courier:
         if batch[0].fate and isinstance(error, Unanswered):
             outlet.settle(batch, "unknown", reason)
             self._breaks = 0
+        elif batch[0].withdrawn:
+            outlet.settle(batch, "discarded", batch[0].withdrawn)
         elif batch[0].fate:
             outlet.journal.execute(entries.set_state([batch[0].key], "waiting", None))
         elif self._breaks >= MOST_BREAKS:

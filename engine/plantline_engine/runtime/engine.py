@@ -279,7 +279,7 @@ class Engine:
         if not isinstance(error, NodeError | ExpressionError | PlantlineError):
             log.debug("unexpected error", exc_info=error)
             text = f"{type(error).__name__}: {text}" if text else type(error).__name__
-        text = str(self.secrets.redact(text))[:_LONGEST_ERROR]
+        text = self.secrets.redact(text)[:_LONGEST_ERROR]
         return text.encode(errors="backslashreplace").decode()
 
     # The SDK's `Host`

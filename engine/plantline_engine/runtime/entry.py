@@ -21,6 +21,8 @@ class Entry:
     expires: int | None = None
     fate: asyncio.Future[Fate] | None = None
     """Only a command has one."""
+    withdrawn: str | None = None
+    """Why a command was called off while it was on the wire. It is then not sent again."""
 
     @classmethod
     def load(cls, row: StoredEntry) -> "Entry":

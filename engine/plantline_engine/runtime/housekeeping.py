@@ -88,7 +88,7 @@ async def _policy(engine: "Engine") -> retention.Policy:
     most, stored = settings.max_bytes, database.bytes
     if stored > most:
         most += sum(lane.queue.bytes for lane in engine.lanes.values())
-        most += sum(outlet.backlog.bytes for outlet in engine.outlets())
+        most += sum(outlet.backlog.bytes + outlet.refusals.bytes for outlet in engine.outlets())
         most += sum(size for _, _, size in await runs.dead_letter_sizes(database))
         most += await engine.journal.between_commits(historian.stored_bytes)
     # History gives way before intake has to pause.

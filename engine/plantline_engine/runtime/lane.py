@@ -1,5 +1,6 @@
 """One pipeline at work: its queue, its runs under way, its buffers and its nodes' state."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -19,9 +20,14 @@ from plantline_engine.runtime.run import Facts, Run
 from plantline_engine.runtime.walk import Walk
 from plantline_engine.sdk import Output, Skipped, State
 from plantline_storage import counters, entries, runs
+from plantline_storage.database import Found
 
 if TYPE_CHECKING:
     from plantline_engine.runtime.engine import Engine
+
+
+_MOST_ACTIVE_BYTES = 64 * 2**20
+"""Runs under way hold their inputs in memory. Past this, the rest wait on disk."""
 
 
 class Lane:
@@ -35,6 +41,8 @@ class Lane:
         self.running = 0
         """Of the active runs, those that are not parked."""
         self.outlets: dict[tuple[str, str], Outlet] = {}
+        self.unclaimed: defaultdict[tuple[str, str], list[Found]] = defaultdict(list)
+        """Totals of the stored messages that have no outlet, since their node does not load."""
         self.full_outlets: set[Outlet] = set()
         self.full_downstream: set[Lane] = set()
         """Pipelines that this one feeds, and whose queues are full."""
@@ -46,8 +54,10 @@ class Lane:
         self.queue_full = False
         self.closing = False
         self._limits = engine.settings.queue
+        self.outside_calls = asyncio.Semaphore(self._limits.max_running_per_pipeline)
         self._plans: WeakValueDictionary[int, Plan] = WeakValueDictionary()
         self._refilling = False
+        self._active_bytes = 0
         self.swap(definition, version)
 
     def swap(self, definition: Definition, version: int) -> None:
@@ -126,6 +136,7 @@ class Lane:
         return (
             self.running < self._limits.max_running_per_pipeline
             and len(self.active) - self.running < self._limits.max_waiting_per_pipeline
+            and self._active_bytes < _MOST_ACTIVE_BYTES
         )
 
     def start_next(self) -> bool:
@@ -142,9 +153,13 @@ class Lane:
         run = self.queue.pop()
         if self.queue_full:
             self.check_bound()
-        self.active[run.key] = execution = Execution(self, run)
-        execution.start()
+        self.activate(run).start()
         return True
+
+    def activate(self, run: Run) -> Execution:
+        self.active[run.key] = execution = Execution(self, run)
+        self._active_bytes += run.size
+        return execution
 
     async def _refill(self) -> None:
         await self.queue.refill()
@@ -177,6 +192,7 @@ class Lane:
 
     def release(self, execution: Execution) -> None:
         del self.active[execution.run.key]
+        self._active_bytes -= execution.run.size
         if execution.holds_slot:
             self.occupy(execution, False)
         if self.queue.count:
@@ -210,6 +226,8 @@ class Lane:
             node = current.node if current.node.type == station.node.type else station.node
             assert isinstance(node, Output)
             outlet = self.outlets[key] = Outlet(self, entries.Output(self.name, *key), node)
+        if self.unclaimed:
+            outlet.take_over(self.unclaimed.pop(key, ()))
         return outlet
 
 

@@ -49,6 +49,7 @@ class Listener(Supervised):
         super().__init__(lane.engine, f"trigger '{name}' of '{lane.name}'")
         self.lane, self.identity = lane, identity
         self.removed = False
+        self.after_downtime = False
         self.last_data = 0
         self.usual_gap = 0
         self.behind_by: int | None = None
@@ -72,9 +73,17 @@ class Listener(Supervised):
         self._trusts_stale = isinstance(node, MessageTrigger) and node.allow_stale_commands
         self._holds_source = node.connection_name is not None
 
+    def is_edited_as(self, plan: Plan, name: str) -> bool:
+        node, own = plan.stations[name].node, self.node
+        return (name, node.type, node.connection_name) == (self.name, own.type, own.connection_name)
+
+    def is_written_as(self, plan: Plan, name: str) -> bool:
+        written = self.plan.definition.data["nodes"][self.name]
+        return bool(plan.definition.data["nodes"][name] == written)
+
     def update(self, plan: Plan, name: str) -> None:
         """Follow a new version. An unchanged trigger goes on listening through it."""
-        if plan.definition.data["nodes"][name] == self.plan.definition.data["nodes"][self.name]:
+        if self.is_written_as(plan, name):
             self.plan, self.name = plan, name
         else:
             self.stop()
@@ -152,9 +161,14 @@ class Listener(Supervised):
         return self.engine.states.of("", self.identity)
 
     @property
+    def enabled(self) -> bool:
+        return self.lane.enabled
+
+    @property
     def busy(self) -> bool:
         if (run := self._last_run) is None:  # a run from before a restart counts too
-            return any(e.run.facts.start == self.name for e in self.lane.active.values())
+            started = (each.run.facts.start for each in self.lane.active.values())
+            return self.name in started or self.lane.queue.count > 0
         if run.status == "queued":
             return run in self.lane.queue.head or self.lane.queue.is_on_disk(run.key)
         return run.status not in _ENDED
@@ -166,11 +180,19 @@ class Listener(Supervised):
         return client
 
     def listening(self) -> None:
+        self.after_downtime = False
         if self.health.state in ("connecting", "down"):
             self.report("up")
 
     def fire(
-        self, result: Json, metadata: Mapping[str, Json], *, series: str = "", stale: bool = False
+        self,
+        result: Json,
+        metadata: Mapping[str, Json],
+        *,
+        series: str = "",
+        compare: Json = None,
+        stale: bool = False,
+        keep_result: bool = False,
     ) -> int | None:
         now, lane = clock.now(), self.lane
         if now - self.last_data > self.usual_gap and self.last_data:
@@ -183,10 +205,13 @@ class Listener(Supervised):
                 raise lane.skip("disabled")
         elif not self._holds_source:
             lane.check_open()
-        if self._changes and not self._changes.passes(series, result):
+        if self._changes and not self._changes.passes(
+            series, result if compare is None else compare
+        ):
             self.engine.journal.batch().counts[lane.name, "unchanged"] += 1
             return None
         facts = Facts(self.name, None if stale and not self._trusts_stale else now)
+        facts.awaited = keep_result
         if cause := self._cause:
             facts.origin = now if self._trusts_stale else cause.facts.origin
             facts.depth = cause.facts.depth + 1
@@ -213,11 +238,16 @@ class Listener(Supervised):
     def outcome(self, key: int) -> Awaitable[Outcome]:
         return self.engine.outcomes.of(key)
 
+    async def stored_outcome(self, key: int) -> Outcome:
+        return await self.engine.outcomes.of_stored(key)
+
     # Fires from inside the engine. They need no `listen`, so start-up and edits miss none.
 
-    def fire_after(self, cause: Run, result: Json, metadata: dict[str, Json], series: str) -> None:
+    def fire_after(
+        self, cause: Run, result: Json, metadata: dict[str, Json], series: str, compare: Json
+    ) -> None:
         with self._caused_by(cause):
-            self.fire(result, metadata, series=series)
+            self.fire(result, metadata, series=series, compare=compare)
 
     def run_ended(self, cause: Run, outcome: Outcome) -> None:
         with self._caused_by(cause):
@@ -267,7 +297,7 @@ class Listeners:
             plan = await lane.plan_of(row.version)
             if row.node in plan.stations:  # else its type is not installed at present
                 listener = Listener(lane, plan, row.node, row.identity)
-                listener.removed = row.removed
+                listener.removed, listener.after_downtime = row.removed, listener.node.enabled
                 if row.removed:
                     self.retired.add(listener)
                 else:
@@ -277,19 +307,12 @@ class Listeners:
         """Match a pipeline's listeners to its new version."""
         old, triggers = self.by_pipeline.get(lane.name, []), lane.plan.pipeline.triggers
         kept: dict[str, Listener] = {}
-        # A trigger that was only renamed keeps its session, and the backlog that waits in it.
-        for same_name in (True, False):
-            for name, node in triggers.items():
-                for listener in old if name not in kept else ():
-                    same_kind = listener.node.type == node.type
-                    if (
-                        same_kind
-                        and listener.node.connection_name == node.connection_name
-                        and (listener.name == name or not same_name)
-                    ):
-                        old.remove(kept.setdefault(name, listener))
-                        listener.update(lane.plan, name)
-                        break
+        # A trigger that was edited, or only renamed, keeps its session and the backlog in it.
+        for fits in (Listener.is_edited_as, Listener.is_written_as):
+            for name in triggers.keys() - kept.keys():
+                if listener := next((one for one in old if fits(one, lane.plan, name)), None):
+                    old.remove(kept.setdefault(name, listener))
+                    listener.update(lane.plan, name)
         self.retire(lane.name)
         self.by_pipeline[lane.name] = [
             kept.get(name) or Listener(lane, lane.plan, name, secrets.token_hex(7))

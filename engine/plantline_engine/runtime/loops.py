@@ -6,7 +6,9 @@ from time import monotonic
 from typing import TYPE_CHECKING
 
 from plantline_engine.model.records import Visit
-from plantline_engine.model.values import Json
+from plantline_engine.model.units import format_size
+from plantline_engine.model.values import Json, encode
+from plantline_engine.runtime.run import DATA_BUDGET
 from plantline_engine.sdk import NodeError
 
 if TYPE_CHECKING:
@@ -26,6 +28,7 @@ class Loop:
         self._results: list[Json] = [None] * len(items)
         self._open: dict[Walk, Visit] = {}
         self._failure: NodeError | None = None
+        self._room = DATA_BUDGET
         self._one_ended = asyncio.Event()
 
     async def run(self) -> list[Json]:
@@ -67,15 +70,24 @@ class Loop:
     def _ended(self, walk: "Walk") -> None:
         visit, index = self._open.pop(walk), walk.at[-1]
         self._one_ended.set()
-        if walk.failure and not self._failure:
-            self._failure = NodeError(f"item {index}: {walk.failure}", final=walk.failure.final)
-            for other in self._open:
-                other.halt()
-        self._results[index] = walk.result()
+        self._results[index] = result = walk.result()
+        self._room -= len(encode(result))
+        if walk.failure:
+            self._fail(NodeError(f"item {index}: {walk.failure}", final=walk.failure.final))
+        elif self._room < 0:
+            self._fail(
+                NodeError(f"the results are over {format_size(DATA_BUDGET)} by item {index}")
+            )
         if visit.status != "completed" and not self._execution.frozen:
             visit.status = "failed" if walk.failure else "cancelled" if walk.halted else "completed"
             visit.took_us = self._execution.elapsed_us() - visit.offset_us
             self._execution.save(visit)
+
+    def _fail(self, failure: NodeError) -> None:
+        self._failure = self._failure or failure
+        self._failure.final |= failure.final
+        for walk in self._open:
+            walk.halt()
 
     async def _until_fewer_than(self, count: int) -> None:
         while len(self._open) >= count:

@@ -38,7 +38,8 @@ class Operator:
             raise BadInput(f"the input is over the limit of {format_size(limits.PAYLOAD_BYTES)}")
         self._check_open(lane)
         triggers = lane.plan.pipeline.triggers
-        if (start := lane.plan.entrance(trigger)) is None:
+        start = trigger or lane.plan.pipeline.entrance
+        if start is None or start not in triggers:
             raise BadInput(f"'{pipeline}' has no trigger '{trigger}'{hint(trigger, triggers)}")
         if not triggers[start].enabled:
             raise NotNow(f"the trigger '{start}' of '{pipeline}' is disabled")

@@ -38,8 +38,9 @@ class Outcomes:
                 del self._waiting[key]
                 raise NodeError(f"run {id_of(key)} has left history, so its result is lost")
             if (row := rows[0]).ended:
-                result = read_facts(row.facts).result
-                self.tell(key, Outcome(id_of(key), row.pipeline, row.status, result, row.error))
+                facts = read_facts(row.facts)
+                ending = row.status, facts.result, row.error, facts.final
+                self.tell(key, Outcome(id_of(key), row.pipeline, *ending))
         return await future
 
     def announce(self, run: Run, walk: Walk | None, watchers: Sequence["Listener"]) -> None:
@@ -48,7 +49,7 @@ class Outcomes:
         result = walk.result() if walk and not walk.halted else None
         if run.facts.awaited:
             run.facts.result = result
-        outcome = Outcome(run.id, run.plan.name, run.status, result, run.error)
+        outcome = Outcome(run.id, run.plan.name, run.status, result, run.error, run.facts.final)
         self.tell(run.key, outcome)
         for watcher in watchers:
             watcher.run_ended(run, outcome)

@@ -18,6 +18,7 @@ from plantline_engine.runtime.refusals import Refusals
 from plantline_engine.runtime.run import Run
 from plantline_engine.sdk import NodeError, Output
 from plantline_storage import entries
+from plantline_storage.database import Found
 
 if TYPE_CHECKING:
     from plantline_engine.runtime.lane import Lane
@@ -41,6 +42,15 @@ class Outlet:
     def use(self, node: Output) -> None:
         """Waiting entries follow the node's newest settings, so an edit can mend an outage."""
         self.node, self.policy = node, node.policy
+        self.check_bound()
+
+    def take_over(self, stored: Sequence[Found]) -> None:
+        """What an earlier engine left, as totals by state."""
+        for row in stored:
+            if row.state == "refused":
+                self.refusals.add(row.first, row.size, row.entries)
+            else:
+                self.backlog.restart(row.entries, row.size)
         self.check_bound()
 
     @property
@@ -112,7 +122,8 @@ class Outlet:
 
     def check_bound(self) -> None:
         full_outlets = self.lane.full_outlets
-        if self.backlog.bytes >= self.policy.max_bytes and self.policy.overflow == "hold":
+        held = self.backlog.bytes + self.refusals.bytes
+        if held >= self.policy.max_bytes and self.policy.overflow == "hold":
             full_outlets.add(self)
         elif self in full_outlets:
             full_outlets.remove(self)
@@ -132,6 +143,13 @@ class Outlet:
         self.check_bound()
 
     def _record(self, done: Sequence[Entry], state: str, reason: str | None) -> None:
+        if (
+            state == "refused"
+            and self.policy.overflow != "hold"
+            and not done[0].fate
+            and self.refusals.bytes >= self.policy.max_bytes
+        ):
+            state, reason = "discarded", _OVERFLOW
         batch = self.journal.batch()
         batch.counts[self.lane.name, f"entry:{state}"] += len(done)
         if state == "expired" or reason == _OVERFLOW:
@@ -141,7 +159,7 @@ class Outlet:
         if state == "refused" and done[0].fate:
             state = "rejected"
         elif state == "refused":
-            self.refusals.add(done[0].key)
+            self.refusals.add(done[0].key, done[0].size)
         if state == "delivered":
             batch.rows[entries.DELIVERED] += [(entry.key,) for entry in done]
         else:
@@ -178,11 +196,14 @@ class Outlet:
         rows = await entries.get(self.journal.database, [key])
         return (rows[0].state, rows[0].reason) if rows else ("delivered", None)
 
-    def withdraw(self, key: int, reason: str) -> None:
-        """Discard a command, unless it is on the wire."""
+    def withdraw(self, key: int, reason: str) -> bool:
+        """Discard a command. False if it is too late for that."""
         entry = self.commands.get(key)
-        if entry and not (entry in self.courier.sending and self.courier.on_the_wire):
+        if entry and entry in self.courier.sending and self.courier.on_the_wire:
+            entry.withdrawn = reason
+        elif entry:
             self.settle([entry], "discarded", reason)
+        return entry is not None and not entry.withdrawn
 
     async def discard_waiting(self, reason: str, key: int | None = None) -> int:
         async with self.courier.paused:

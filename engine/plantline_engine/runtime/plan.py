@@ -74,14 +74,6 @@ class Plan:
         self._tallies = tallies
         self.route = self._route(pipeline)
 
-    def entrance(self, trigger: str | None = None) -> str | None:
-        """Where a run that is fired by hand, or called, starts."""
-        triggers = self.pipeline.triggers
-        if trigger is not None:
-            return trigger if trigger in triggers else None
-        by_hand = (name for name, node in triggers.items() if node.type == "manual.trigger")
-        return next(by_hand, None) or next(iter(triggers), None)
-
     def _route(self, graph: Graph) -> tuple[Station, ...]:
         return tuple(self._station(name, graph) for name in graph.order)
 

@@ -36,12 +36,10 @@ async def recover(engine: "Engine", facts: dict[str, bytes]) -> list[Execution]:
     by_pipeline = defaultdict(list)
     for row in await runs.interrupted(engine.database):
         by_pipeline[row.pipeline].append(row)
-    interrupted = []
+    interrupted: list[Execution] = []
     for name, rows in by_pipeline.items():
         lane = engine.lanes[name]
-        for run in await lane.restore(rows):
-            lane.active[run.key] = execution = Execution(lane, run)
-            interrupted.append(execution)
+        interrupted += map(lane.activate, await lane.restore(rows))
     if interrupted:
         log.info("%d interrupted runs will resume", len(interrupted))
     return interrupted
@@ -54,21 +52,18 @@ async def _recover_buffers(engine: "Engine") -> None:
             batch, why = engine.journal.batch(), "the engine stopped before it was confirmed"
             batch.statements.append(entries.set_state([row.key], "unknown", why))
             batch.counts[row.pipeline, "entry:unknown"] += 1
-    for name, node, _, state, version, count, size in await entries.undelivered(engine.database):
-        lane = engine.lanes[name]
-        plan = await lane.plan_of(version)
-        if plan.definition.fault:
-            log.error("%d messages of '%s' wait: %s", count, name, plan.definition.fault)
-            continue
-        outlet = lane.outlet(plan.stations[node])
-        if state == "refused":
-            outlet.refusals.count = count
-            await outlet.refusals.find_first()
+    undelivered = await entries.undelivered(engine.database)
+    for row in undelivered:
+        engine.lanes[row.pipeline].unclaimed[row.node, row.type].append(row)
+    for row in undelivered:
+        lane = engine.lanes[row.pipeline]
+        for plan in (lane.plan, await lane.plan_of(row.version)):
+            if (station := plan.stations.get(row.node)) and station.node.type == row.type:
+                lane.outlet(station).commands = {
+                    one.key: Entry.load(one)
+                    for one in commands
+                    if (one.pipeline, one.node, one.type, one.state) == (*row[:3], "waiting")
+                }
+                break
         else:
-            outlet.backlog.restart(count, size)
-            outlet.check_bound()
-            outlet.commands = {
-                row.key: Entry.load(row)
-                for row in commands
-                if (row.pipeline, row.node, row.type, row.state) == (*outlet.owner, "waiting")
-            }
+            log.error("%d messages of '%s' wait for a %s node", row.entries, lane.name, row.type)

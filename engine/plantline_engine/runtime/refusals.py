@@ -28,16 +28,16 @@ def cause_of(reason: str) -> str:
 class Refusals:
     def __init__(self, outlet: "Outlet") -> None:
         self._outlet, self._journal = outlet, outlet.journal
-        self.count = 0
+        self.count = self.bytes = 0
         self.first: int | None = None
         """The oldest one's key. On an in-order output nothing behind it is sent."""
         self.releasing: asyncio.Task[None] | None = None
 
-    def add(self, key: int) -> None:
-        self.count += 1
+    def add(self, key: int, size: int, count: int = 1) -> None:
+        self.count, self.bytes = self.count + count, self.bytes + size
         self.first = min(key, self.first or key)
 
-    async def find_first(self) -> None:
+    async def _find_first(self) -> None:
         await self._journal.committed()
         rows = await entries.refused(self._journal.database, self._outlet.owner, 0, 1)
         self.first = rows[0].key if rows else None
@@ -69,13 +69,14 @@ class Refusals:
                 batch, count = journal.batch(), len(rows)
                 batch.statements.append(entries.set_state([r.key for r in rows], state, reason))
                 batch.counts[outlet.lane.name, "entry:refused"] -= count
-                self.count -= count
+                size, backlog = sum(row.size for row in rows), outlet.backlog
+                self.count, self.bytes = self.count - count, self.bytes - size
                 if state == "waiting":  # they go back to their old places, at the front
-                    size, backlog = sum(row.size for row in rows), outlet.backlog
                     backlog.restart(backlog.count + count, backlog.bytes + size)
                 else:
                     batch.counts[outlet.lane.name, f"entry:{state}"] += count
-                await self.find_first()
+                await self._find_first()
+            outlet.check_bound()
             outlet.courier.wake()
 
     def release_slowly(self, keys: list[int], rate: float) -> None:

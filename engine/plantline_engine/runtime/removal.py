@@ -6,7 +6,8 @@ from contextlib import suppress
 from plantline_engine.model.errors import Conflict
 from plantline_engine.model.records import UNFINISHED, Notice
 from plantline_engine.runtime.lane import Lane
-from plantline_storage import history
+from plantline_storage import entries, history
+from plantline_storage.database import Found
 
 _GRACE = 2.0
 """For what is merely in flight to finish by itself."""
@@ -46,10 +47,15 @@ def _in_flight(lane: Lane) -> dict[str, int]:
     }
 
 
+def _unclaimed(lane: Lane) -> list[Found]:
+    return [row for rows in lane.unclaimed.values() for row in rows]
+
+
 def _leftovers(lane: Lane) -> str:
     stateful = [station for station in lane.plan.stations.values() if station.stateful]
     counts = _in_flight(lane) | {
         "refused messages": sum(outlet.refusals.count for outlet in lane.outlets.values()),
+        "messages of nodes that do not load": sum(row.entries for row in _unclaimed(lane)),
         "dead letters": lane.dead_letters,
         "items held by nodes": sum(map(lane.alarms.holding, stateful)),
     }
@@ -81,3 +87,8 @@ async def _give_up(lane: Lane, notice: Notice) -> None:
         await outlet.discard_waiting(why)
         outlet.refusals.stop_releasing()
         await outlet.refusals.decide(await outlet.refusals.matching(None, None), "discarded", why)
+    engine.journal.execute(entries.discard_all(lane.name, why))
+    counts = engine.journal.batch().counts
+    for row in _unclaimed(lane):
+        counts[lane.name, "entry:discarded"] += row.entries
+        counts[lane.name, "entry:refused"] -= row.entries * (row.state == "refused")

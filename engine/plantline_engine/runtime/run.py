@@ -1,11 +1,12 @@
 """A run, and how much of it is written down."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from time import monotonic
 from typing import TYPE_CHECKING, Literal
 
 import msgspec
 
+from plantline_engine.model.limits import PAYLOAD_BYTES
 from plantline_engine.model.records import Notice, RunStatus, TriggeredBy, Visit
 from plantline_engine.model.values import Json, decode, encode
 from plantline_storage import runs
@@ -19,6 +20,10 @@ ROW_OVERHEAD = 250
 """About what a row and its index entries take, besides the data."""
 SAMPLE_EVERY = 60.0
 """At standard history, one good run of each version is kept in full this often."""
+
+DATA_BUDGET = 4 * PAYLOAD_BYTES
+"""The most of its nodes' results that one run stores."""
+_FEW_VISITS = 16
 
 Place = tuple[str, tuple[int, ...]]
 """A node, and the iteration of each loop around it."""
@@ -126,7 +131,11 @@ class Run:
                 batch.rows[runs.DROP_PROGRESS].append((self.key,))
         else:
             if self.unsaved:
-                row = self.key, self._checkpoints, _encode_visits(self.unsaved)
+                row = (
+                    self.key,
+                    self._checkpoints,
+                    _encode_visits(self.unsaved, self._if_needed_to_resume),
+                )
                 batch.rows[runs.ADD_PROGRESS].append(row)
                 self.unsaved, self._checkpoints = [], self._checkpoints + 1
             if self._stored_as == (status, self.error, facts):
@@ -159,21 +168,50 @@ class Run:
         if plan.history == "minimal":
             # A retry must not feed a stateful node twice, so it needs those results.
             needed = [] if good else [v for v in visits if plan.stations[v.node].stateful]
-            return "minimal", _encode_visits(needed)
+            return "minimal", _encode_visits(needed, self._trimmed)
         if plan.history == "standard" and good:
             if (now := monotonic()) < plan.next_sample:
                 for visit in visits:
                     visit.result = None
                     if (detail := visit.detail) and detail.pop("message", None) and not detail:
                         visit.detail = None
-                return "standard", _encode_visits(visits)
+                return "standard", _encoded(visits)
             plan.next_sample = now + SAMPLE_EVERY
-        return "full", _encode_visits(visits)
+        return "full", _encode_visits(visits, self._trimmed)
+
+    def _trimmed(self, visit: Visit) -> Visit:
+        stateful = self.plan.stations[visit.node].stateful
+        return visit if stateful else _without_data(visit, "the run's data is too large")
+
+    def _if_needed_to_resume(self, visit: Visit) -> Visit | None:
+        station = self.plan.stations[visit.node]
+        repeatable = station.body or (station.inline and not (station.stateful or station.writes))
+        return None if repeatable else visit
 
 
-def _encode_visits(visits: list[Visit]) -> bytes:
+def _encode_visits(visits: list[Visit], spare: Callable[[Visit], Visit | None]) -> bytes:
+    """Past the budget, `spare` gives what is to be stored in a visit's place, if anything.
+
+    Results share their parts in memory, so a loop can encode to far more than it holds.
+    """
+    if len(visits) <= _FEW_VISITS and len(whole := _encoded(visits)) <= DATA_BUDGET:
+        return whole
+    parts, room = [], DATA_BUDGET
+    for visit in visits:
+        if room > 0:
+            room -= len(part := _encoded([visit]))
+        if room <= 0:
+            part = _encoded([lesser] if (lesser := spare(visit)) else [])
+        parts.append(part[1:-1])
+    return b"[%b]" % b",".join(filter(None, parts))
+
+
+def _encoded(visits: list[Visit]) -> bytes:
     try:
         return _encode_any(visits)
     except (ValueError, TypeError, RecursionError):  # one node's bad result must not stop commits
-        lost = {"result": None, "detail": {"lost": "a result could not be stored as JSON"}}
-        return encode([msgspec.structs.replace(visit, **lost) for visit in visits])
+        return encode([_without_data(visit, "it is not JSON") for visit in visits])
+
+
+def _without_data(visit: Visit, why: str) -> Visit:
+    return msgspec.structs.replace(visit, result=None, detail={"not kept": why})

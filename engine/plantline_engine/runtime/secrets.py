@@ -2,18 +2,35 @@
 
 import os
 import re
-from pathlib import Path
+from collections.abc import Sequence
+from contextlib import suppress
 
 import msgspec
 
 from plantline_engine.model.errors import BadInput, NotFound
-from plantline_engine.model.fields import Secret
+from plantline_engine.model.fields import Secret, Settings, leaves
 from plantline_engine.model.values import Json
 from plantline_engine.sdk import Down
 from plantline_engine.workspace import Workspace, write_durably
 
 _SHORTEST = 4
 """Hiding anything shorter would garble ordinary text."""
+
+
+_HIDDEN = "[secret]"
+_NO_ACCIDENT_WHOLE, _NO_ACCIDENT_INSIDE = 8, 12
+
+
+def without_echoes(value: Json, secrets: Sequence[str]) -> Json:
+    """A reply, less the secrets that it repeats. It is plant data, so only sure matches go."""
+    if secrets and isinstance(value, dict):
+        return {key: without_echoes(item, secrets) for key, item in value.items()}
+    if secrets and isinstance(value, list):
+        return [without_echoes(item, secrets) for item in value]
+    for secret in secrets if isinstance(value, str) else ():
+        if len(secret) >= (_NO_ACCIDENT_WHOLE if value == secret else _NO_ACCIDENT_INSIDE):
+            value = value.replace(secret, _HIDDEN)
+    return value
 
 
 class Secrets:
@@ -40,17 +57,18 @@ class Secrets:
         if len(value) >= _SHORTEST and value not in self._seen:
             self._seen = sorted([*self._seen, value], key=len, reverse=True)
 
-    def redact(self, value: Json) -> Json:
-        if not self._seen:
-            return value
-        if isinstance(value, str):
-            for secret in self._seen:
-                value = value.replace(secret, "[secret]")
-        elif isinstance(value, dict):
-            return {self.redact(key): self.redact(item) for key, item in value.items()}
-        elif isinstance(value, list):
-            return [self.redact(item) for item in value]
-        return value
+    def redact(self, text: str) -> str:
+        for secret in self._seen:
+            text = text.replace(secret, _HIDDEN)
+        return text
+
+    def of(self, settings: Settings) -> list[str]:
+        """The values of those of its secrets that can be found."""
+        found = []
+        for _, field in leaves(settings):
+            with suppress(Down):
+                found += [self.reveal(field)] if isinstance(field, Secret) else []
+        return found
 
     def stored(self) -> dict[str, str]:
         file = self.workspace.secrets
@@ -68,6 +86,6 @@ class Secrets:
 
     def _fetch(self, store: str, name: str) -> str:
         if store == "file":
-            file = self.workspace.folder / Path(name).expanduser()
+            file = self.workspace.folder / os.path.expanduser(name)  # noqa: PTH111 (never raises)
             return file.read_text(encoding="utf-8-sig").rstrip("\r\n")
         return os.environ[name] if store == "env" else self.stored()[name]

@@ -105,6 +105,7 @@ class Link(Supervised):
         super().__init__(engine, f"connection '{name}'")
         self.name = name
         self.client: Any = None
+        self.secrets: list[str] = []
         self.session = 0
         """Rises each time that the link comes up."""
         self.probing = asyncio.Lock()
@@ -131,6 +132,7 @@ class Link(Supervised):
     async def hold(self) -> None:
         connection = self.engine.resource("connection", self.name)
         assert isinstance(connection, Connection)
+        self.secrets = self.engine.secrets.of(connection)
         try:
             async with asyncio.timeout(CONNECT_TIMEOUT) as limit, connection.open(self.engine) as c:
                 limit.reschedule(None)

@@ -16,7 +16,6 @@ from plantline_engine.runtime.alarms import Alarms
 from plantline_engine.runtime.attempts import start_task
 from plantline_engine.runtime.context import NodeContext
 from plantline_engine.runtime.engine import Engine
-from plantline_engine.runtime.execution import Execution
 from plantline_engine.runtime.lane import Lane
 from plantline_engine.runtime.plan import Plan, Station
 from plantline_engine.runtime.run import Facts, Run
@@ -78,7 +77,7 @@ async def try_node(
     }
     facts = Facts(name, now, final=True)  # so that run_retry does not apply
     run = Run(now, now, lane.plan, "manual", setting.trigger or made_up, facts)
-    lane.active[run.key] = execution = Execution(lane, run)
+    execution = lane.activate(run)
     engine.trials.add(execution)
     item, at = (setting.item[0], setting.item[1:]) if setting.item else (None, ())
     execution.walk = walk = Walk(execution, (), item, execution.walked, at=at)

@@ -25,7 +25,7 @@ class Publication(NamedTuple):
     value: Json
     at: int | None = None
     """When it was measured, in microseconds since 1970; else now."""
-    quality: str = "good"
+    quality: str = "Good"
     unit: str | None = None
 
 
@@ -134,6 +134,14 @@ class Intake(Protocol):
     def state(self) -> State: ...
 
     @property
+    def enabled(self) -> bool:
+        """Whether its pipeline is."""
+
+    @property
+    def after_downtime(self) -> bool:
+        """Until it first listens: whether it was enabled when the engine started."""
+
+    @property
     def busy(self) -> bool:
         """Whether a run that this trigger started is unfinished."""
 
@@ -144,12 +152,21 @@ class Intake(Protocol):
         """Say that fires can now arrive."""
 
     def fire(
-        self, result: Json, metadata: Mapping[str, Json], *, series: str = "", stale: bool = False
+        self,
+        result: Json,
+        metadata: Mapping[str, Json],
+        *,
+        series: str = "",
+        compare: Json = None,
+        stale: bool = False,
+        keep_result: bool = False,
     ) -> int | None:
         """Queue a run and give its key, or None if `on_change` found the `series` unchanged.
 
         `stale` marks a message of unknown age. A trigger without a connection must expect
         `Skipped`; one with a connection is stopped instead, so that its source keeps the rest.
+        `compare` is what `on_change` looks at, if not the whole result.
+        `keep_result` stores the run's result for `stored_outcome`.
         """
 
     def skip(self, reason: str, count: int = 1) -> None:
@@ -168,6 +185,9 @@ class Intake(Protocol):
 
     def outcome(self, key: int) -> Awaitable[Outcome]:
         """A future of the run's `Outcome`, set once that is on disk. Ask right after `fire`."""
+
+    async def stored_outcome(self, key: int) -> Outcome:
+        """The same for a run that may have ended. Raises `NodeError` if it has left history."""
 
 
 class Message(Protocol):

@@ -83,7 +83,7 @@ def read_files(paths: Iterable[Path]) -> dict[str, str]:
     files, problems = {}, []
     for file in (file for path in paths for file in _files_in(path)):
         try:
-            files[str(file)] = _read(file, limits.DEFINITION_BYTES).decode("utf-8-sig")
+            files[str(file)] = read_bytes(file, limits.DEFINITION_BYTES).decode("utf-8-sig")
         except UnicodeDecodeError as error:
             line = error.object.count(b"\n", 0, error.start) + 1
             problems.append(Problem(str(file), line, "this is not UTF-8 text; save it as UTF-8"))
@@ -96,7 +96,7 @@ def read_input(source: str | None) -> Json:
     """As a trigger would take it: JSON if it is that, else text or bytes."""
     if source is None:
         return None
-    data = _read(Path(source), limits.PAYLOAD_BYTES)
+    data = read_bytes(Path(source), limits.PAYLOAD_BYTES)
     value, remarks = read_payload(data)
     if remarks and remarks["format"] == "text" and value.lstrip().startswith(("{", "[")):
         raise BadInput(remarks["quality"].replace("the message", "the input"))
@@ -117,7 +117,7 @@ def _files_in(path: Path) -> list[Path]:
     return found
 
 
-def _read(file: Path, limit: int) -> bytes:
+def read_bytes(file: Path, limit: int) -> bytes:
     try:
         with sys.stdin.buffer if str(file) == "-" else file.open("rb") as stream:
             data = stream.read(limit + 1)

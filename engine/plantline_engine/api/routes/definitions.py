@@ -8,10 +8,10 @@ from plantline_engine.api.routes import Caller, route
 from plantline_engine.insight.history import Replay
 from plantline_engine.model import calls, reference, validation
 from plantline_engine.model.declarations import Definition, Resource
-from plantline_engine.model.documents import with_setting
 from plantline_engine.model.errors import BadInput, NotFound, hint
 from plantline_engine.model.pipeline import Graph, Pipeline
 from plantline_engine.model.records import Saved, Version
+from plantline_engine.model.rewriting import with_setting
 from plantline_engine.runtime import clock, trials
 from plantline_engine.sdk import Connection
 from plantline_storage import definitions
@@ -73,6 +73,19 @@ async def list_versions(call: calls.ListVersions, caller: Caller) -> list[Versio
 
 
 @route
+async def export(call: calls.Export, caller: Caller) -> list[calls.Exported]:
+    registry = caller.engine.registry
+    todo = list(registry.current if call.keys is None else call.keys)
+    found = {key: registry.get(*key) for key in todo}
+    while call.with_used and todo:
+        for key in validation.used_by(found[todo.pop()]) - found.keys():
+            if key in registry.current:
+                found[key] = registry.current[key]
+                todo.append(key)
+    return [calls.Exported(*key, one.text) for key, one in sorted(found.items())]
+
+
+@route
 async def revert(call: calls.Revert, caller: Caller) -> calls.ApplyResult:
     registry = caller.engine.registry
     row = await registry.stored(call.kind, call.name, call.version)
@@ -107,7 +120,7 @@ async def get_types(call: calls.GetTypes, caller: Caller) -> calls.Types:
 @route
 async def set_secret(call: calls.SetSecret, caller: Caller) -> None:
     engine = caller.engine
-    await asyncio.to_thread(engine.secrets.store, call.name, call.value)
+    engine.secrets.store(call.name, call.value)
     engine.audit(caller.notice(), "removed" if call.value is None else "set", f"secret {call.name}")
     engine.registry.secret_changed(call.name)
 

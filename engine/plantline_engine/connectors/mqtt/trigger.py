@@ -8,9 +8,9 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from plantline_engine.connectors.mqtt.connection import Mqtt
 from plantline_engine.model.limits import PAYLOAD_BYTES
+from plantline_engine.model.topics import check_filter, overlap, without_overlaps
 from plantline_engine.model.values import read_payload
 from plantline_engine.sdk import Connection, Intake, Json, MessageTrigger
-from plantline_engine.model.topics import check_filter, overlap, without_overlaps
 
 if TYPE_CHECKING:
     from paho.mqtt._packet import PublishPacket
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from plantline_engine.connectors.mqtt._session import Session
 
 _SHARE = "$share/"
+_MEASURING = 0.5
 
 
 def _unshared(topic_filter: str) -> str:
@@ -88,8 +89,7 @@ class MqttTrigger(MessageTrigger):
             intake.state["filters"] = self.subscriptions
             await receiver.check_for_backlog()
             intake.listening()
-            while receiver.behind:
-                await receiver.check_for_backlog()
+            await receiver.catch_up()
             await session.until_lost()
 
     async def forget(self, intake: Intake, connection: Connection) -> None:
@@ -103,9 +103,10 @@ class _Receiver:
         self._trigger, self._intake, self._session = trigger, intake, session
         self._widened = [one for one in trigger.subscriptions if one not in trigger.topic]
         self._taken: list[int] = []
-        self._count = 0
+        self._count = self._unacknowledged = self._least_window = 0
+        self._withholding = False
         self.behind = True
-        """Until a resumed session has gone quiet once, any message may be from its backlog."""
+        """Until a resumed session has caught up, any message may be from its backlog."""
         session.on_message, session.after_read = self._take, self._acknowledge_later
         session.all_acknowledged = intake.committed
 
@@ -137,17 +138,36 @@ class _Receiver:
         return any(overlap(topic, _unshared(one)) for one in self._trigger.topic)
 
     def _acknowledge_later(self) -> None:
-        if self._taken:
-            self._intake.after_commit(partial(self._session.acknowledge, self._taken))
-            self._taken = []
+        if self._taken and not self._withholding:
+            taken, self._taken = self._taken, []
+            self._unacknowledged += len(taken)
+            self._least_window = max(self._least_window, self._unacknowledged)
+            self._intake.after_commit(partial(self._acknowledge, taken))
+
+    def _acknowledge(self, message_ids: list[int]) -> None:
+        self._unacknowledged -= len(message_ids)
+        self._session.acknowledge(message_ids)
 
     async def check_for_backlog(self) -> None:
-        """A broker with more in store sends some of it as soon as all so far is acknowledged."""
+        """A broker with a backlog fills its window again as soon as all is acknowledged."""
+        before, window = self._count, max(self._least_window, 1)
         if self._session.resumed:
-            before = self._count
             await self._intake.committed()
             await self._session.round_trip()
             await self._session.round_trip()  # the first answer can overtake what the acks freed
-            if self._count > before:
-                return
-        self.behind = False
+        self.behind = self._count - before >= window
+
+    async def catch_up(self) -> None:
+        if self.behind:
+            await self._measure_window()
+        while self.behind:
+            await self.check_for_backlog()
+
+    async def _measure_window(self) -> None:
+        """Let messages pile up once, so that a steady stream is not mistaken for a full window."""
+        self._withholding = True
+        try:
+            await asyncio.sleep(_MEASURING)
+        finally:
+            self._withholding = False
+            self._acknowledge_later()
