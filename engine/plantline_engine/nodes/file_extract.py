@@ -1,6 +1,7 @@
 """Reads a file's content as values."""
 
 import asyncio
+import binascii
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -68,6 +69,8 @@ class FileExtract(TableOptions, Step):
             result, remarks = await asyncio.to_thread(self._read, file)
         except TableError as error:
             raise NodeError(str(error)) from None
+        except binascii.Error as error:
+            raise NodeError(f"the file is not base64: {error}") from None
         for key, value in remarks.items():
             if value:
                 context.show(key, value)

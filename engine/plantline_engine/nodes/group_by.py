@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field
 
 from plantline_engine.expressions import to_text
 from plantline_engine.expressions.values import describe
-from plantline_engine.sdk import Context, Expression, Json, NodeError, Step
+from plantline_engine.sdk import Context, Expression, Json, NodeError, Step, listed
 
 
 class GroupBy(Step):
@@ -27,10 +27,7 @@ class GroupBy(Step):
     by: Annotated[
         list[Annotated[str, Field(min_length=1)]],
         Field(min_length=1, max_length=10),
-        BeforeValidator(
-            lambda given: [given] if isinstance(given, str) else given,
-            json_schema_input_type=list[str] | str,
-        ),
+        BeforeValidator(listed, json_schema_input_type=list[str] | str),
     ]
     """A field, or a list of them."""
     items: Expression | None = None

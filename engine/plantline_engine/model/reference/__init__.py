@@ -32,5 +32,6 @@ def _info(declared: type[Node] | type[ConnectionSettings]) -> TypeInfo:
         connection_type=node.connection_type if node else None,
         tested_against=declared.tested_against,
         schema=schema,
+        delivery=getattr(declared, "default_delivery", None),
         parameters=[fields[name].alias or name for name in inherited_last if name not in common],
     )

@@ -1,0 +1,70 @@
+"""What several modules of commands need: a group that lists, and a definition by its name."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import wraps
+from inspect import Parameter, signature
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import typer
+
+from plantline_engine.model import calls
+from plantline_engine.model.errors import BadInput, NotFound, hint
+from plantline_engine.model.records import Version
+from plantline_tui.cli.app import app, ask, group
+
+Named = Annotated[
+    str, typer.Argument(help="A pipeline, connection or script; KIND/NAME if they share a name.")
+]
+
+_KINDS = ("pipeline", "connection", "script", "template", "schema")
+
+
+class Key(NamedTuple):
+    kind: str
+    name: str
+
+
+def listing_group(name: str, listing: Callable[..., None]) -> typer.Typer:
+    """A group whose name alone means its `list` command."""
+    commands = group(listing.__doc__ or "")
+    app.add_typer(commands, name=name)
+    commands.command("list")(listing)
+    own = signature(listing)
+
+    @wraps(listing)
+    def alone(context: typer.Context, **options: Any) -> None:
+        if context.invoked_subcommand is None:
+            listing(**options)
+        elif any(value != own.parameters[key].default for key, value in options.items()):
+            # Else a filter that was meant to narrow a discard would be ignored.
+            raise BadInput(f"put the options after '{context.invoked_subcommand}'")
+
+    first = Parameter("context", Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context)
+    alone.__signature__ = own.replace(parameters=[first, *own.parameters.values()])  # type: ignore[attr-defined]
+    alone.__annotations__ = alone.__annotations__ | {"context": typer.Context}
+    commands.callback(invoke_without_command=True)(alone)
+    return commands
+
+
+def is_file(given: str) -> bool:
+    """Whether an argument that may be a name or a path is meant as a path."""
+    return given.lower().endswith((".yaml", ".yml", ".json")) or (
+        ("/" in given or given == ".") and Path(given).exists()
+    )
+
+
+def find(given: str, saved: list[Version] | None = None, *, even_deleted: bool = False) -> Key:
+    saved = ask(calls.ListDefinitions()) if saved is None else saved
+    keys = [Key(one.kind, one.name) for one in saved]
+    found = [key for key in keys if given in (key.name, "/".join(key))]
+    for kind in _KINDS if even_deleted and not found else ():
+        with suppress(NotFound):
+            ask(calls.ListVersions(*(key := Key(kind, given.removeprefix(f"{kind}/")))))
+            found.append(key)
+    if not found:
+        raise NotFound(f"nothing is called '{given}'{hint(given, [key.name for key in keys])}")
+    if len(found) > 1:
+        raise BadInput(f"say which: {' or '.join('/'.join(key) for key in found)}")
+    return found[0]
