@@ -21,6 +21,8 @@ def load_commands() -> None:
 
 
 def main() -> None:
+    # httpx would load a command line of its own, which takes longer than most of our commands.
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]
     load_commands()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

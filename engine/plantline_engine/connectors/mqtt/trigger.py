@@ -1,5 +1,6 @@
 """The MQTT trigger."""
 
+import asyncio
 from functools import cached_property, partial
 from itertools import permutations
 from typing import TYPE_CHECKING, Annotated, Literal
