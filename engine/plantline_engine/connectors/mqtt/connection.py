@@ -6,14 +6,19 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from plantline_engine.sdk import Connection, Duration, Host, HostName, Port, Secret, between, fault
+from plantline_engine.model.topics import check_filter
+from plantline_engine.model.values import read_payload
+from plantline_engine.sdk import Duration, Host, HostName, Port, Secret, between, fault
+from plantline_engine.sdk.commissioning import Onlooker, Watchable
 from plantline_engine.sdk.tls import Tls
 
 if TYPE_CHECKING:
+    from paho.mqtt._packet import PublishPacket
+
     from plantline_engine.connectors.mqtt._session import Session
 
 
-class Mqtt(Connection):
+class Mqtt(Watchable):
     """An MQTT broker.
 
     Each trigger has a persistent session of its own, and the outputs share another. On 3.1.1 a
@@ -78,3 +83,21 @@ class Mqtt(Connection):
 
     async def watch(self, client: "Session") -> None:
         await client.until_lost()
+
+    def check_target(self, target: str) -> None:
+        if check_filter(target).startswith(("$share/", "$queue/")):
+            raise ValueError("that would take messages from the group; watch the plain filter")
+
+    async def observe(self, target: str, onlooker: Onlooker) -> None:
+        def see(message: "PublishPacket") -> None:
+            value, remarks = read_payload(bytes(message.payload))
+            retained = {"retained": True} if message.retain else {}
+            topic = message.topic.decode(errors="replace")
+            onlooker.see(topic, value, {**retained, **(remarks or {})})
+
+        session = self.session(onlooker.host, secrets.token_hex(7), persistent=False)
+        session.on_message = see
+        async with session:
+            await session.subscribe_to([target], 0)
+            onlooker.ready()
+            await session.until_lost()

@@ -1,0 +1,1 @@
+"""What the PLC connectors share: tags, data types, block reads, and the nodes' behaviour."""

@@ -1,0 +1,1 @@
+"""Siemens S7 controllers, by absolute address."""
