@@ -43,6 +43,13 @@ def with_key_renamed(data: Json, path: Path, key: str) -> Json:
     return with_value(data, path[:-1], {key if k == path[-1] else k: v for k, v in parent.items()})
 
 
+def with_setting_at(document: Json, path: Path, value: Json) -> Json:
+    """A new setting of the document itself follows its name, where a reader will see it."""
+    if len(path) == 1:
+        return with_entries(document, {str(path[0]): value}, after="name")
+    return with_value(document, path, value)
+
+
 def with_entries(mapping: Json, entries: dict[str, Json], after: object) -> dict[str, Json]:
     """New entries follow the key `after`, or come last if the mapping lacks it."""
     pairs = list(mapping.items())

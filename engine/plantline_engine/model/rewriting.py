@@ -12,7 +12,7 @@ from ruamel.yaml import YAML, events
 
 from plantline_engine.model.documents import read_documents
 from plantline_engine.model.errors import Path
-from plantline_engine.model.paths import same, with_entries, with_value
+from plantline_engine.model.paths import same, with_setting_at
 from plantline_engine.model.spelling import dump, entry, inline, is_inline
 from plantline_engine.model.values import Json, encode
 
@@ -21,11 +21,9 @@ _COLON = re.compile(" *:")
 
 
 def with_setting(text: str, path: Path, value: Json) -> str:
-    """A document's text with one value changed. A new setting at the top follows the name."""
+    """A document's text with one value changed."""
     source = Source(text, _read(text))
-    if len(path) == 1:
-        return source.rewritten(with_entries(source.data, {str(path[0]): value}, after="name"))
-    return source.rewritten(with_value(source.data, path, value))
+    return source.rewritten(with_setting_at(source.data, path, value))
 
 
 @dataclass(slots=True)

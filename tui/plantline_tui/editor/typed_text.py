@@ -1,7 +1,6 @@
 """What a field's text stands for, and the text for a value."""
 
-from plantline_engine.model.documents import read_plain
-from plantline_engine.model.documents import read_documents
+from plantline_engine.model.documents import read_documents, read_plain
 from plantline_engine.model.spelling import inline
 from plantline_engine.model.units import format_duration, format_size
 from plantline_engine.model.values import Json

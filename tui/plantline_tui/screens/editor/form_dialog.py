@@ -45,7 +45,7 @@ class FormDialog(Dialog[R]):
         self._checked: Json = None
         self._completion = 0
         self._is_busy = False
-        self._check_soon = AfterPause(self, self._show_problems)
+        self.check_soon = AfterPause(self, self._show_problems)
 
     async def check(self) -> dict[Path, Problem]:
         return {}
@@ -85,7 +85,7 @@ class FormDialog(Dialog[R]):
         self._completion = 0
         if self.form.value is not self._checked:
             self._checked = self.form.value
-            self._check_soon()
+            self.check_soon()
         self._repaint()
 
     async def _show_problems(self) -> None:

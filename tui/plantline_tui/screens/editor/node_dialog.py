@@ -9,13 +9,15 @@ from pydantic import ValidationError
 
 from plantline_engine.model.calls import TypeInfo
 from plantline_engine.model.errors import BadInput, NoEngine, Path, Problem
-from plantline_engine.model.paths import with_entries, with_value
+from plantline_engine.model.order_calls import Hop
+from plantline_engine.model.paths import with_setting_at, with_value
 from plantline_engine.model.policies import Delivery
 from plantline_engine.model.units import format_duration
 from plantline_engine.model.values import Json
 from plantline_tui.canvas import EdgeId, Selection
 from plantline_tui.canvas.graph import edge_id
 from plantline_tui.editor import edits
+from plantline_tui.editor.draft import State
 from plantline_tui.editor.edits import Edit
 from plantline_tui.editor.form import UNSET, Form, placed
 from plantline_tui.editor.forms import NAME, edge_form, node_form
@@ -23,6 +25,7 @@ from plantline_tui.editor.library import summary
 from plantline_tui.editor.outline import Outline
 from plantline_tui.screens.editor.definitions import load_library, secrets_stored, validate
 from plantline_tui.screens.editor.form_dialog import FormDialog
+from plantline_tui.screens.editor.order import hops_before
 from plantline_tui.screens.editor.trial import TrialDialog
 from plantline_tui.shell.actions import action
 
@@ -49,7 +52,11 @@ class _PartDialog(FormDialog[Edit]):
         state = self.before.after(self.edit(self.form.value))
         validated = await validate(self.app, await asyncio.to_thread(lambda: state.text))
         self.editor.ports |= validated.ports
+        await self.look_further(state, validated.problems)
         return placed(validated.problems, self.path)
+
+    async def look_further(self, state: State, problems: list[Problem]) -> None:
+        pass
 
     @action("close", "escape", footer="done")
     async def cancel(self) -> None:
@@ -94,6 +101,7 @@ class NodeDialog(_PartDialog):
         super().__init__(editor, name, heading, form, start or (first,))
         self._node, self._info = name, info
         self._preset = info.delivery
+        self._hops: list[Hop] = []
         self._in_order = self.before.data.get("run_order") == "in_order"
         self._follow_defaults()
 
@@ -101,7 +109,7 @@ class NodeDialog(_PartDialog):
         node = {key: one for key, one in value.items() if key != NAME}
         data = with_value(self.before.data, self.path, node)
         if self._in_order:
-            data = with_entries(data, {"run_order": "in_order"}, after="name")
+            data = with_setting_at(data, ("run_order",), "in_order")
         return Edit(data, f"changed {self._node}", self._node)
 
     async def check(self) -> dict[Path, Problem]:
@@ -110,6 +118,10 @@ class NodeDialog(_PartDialog):
         if reason := self._against_name():
             problems[NAME,] = Problem("", 0, reason, (NAME,))
         return problems
+
+    async def look_further(self, state: State, problems: list[Problem]) -> None:
+        if self._preset and self._in_order:
+            self._hops = (await hops_before(self.app, state, problems)).get(self._node, [])
 
     async def finish(self) -> Edit:
         if reason := self._against_name():
@@ -130,9 +142,10 @@ class NodeDialog(_PartDialog):
         if not self._why_no_switch():
             text = "This output delivers in order, but the pipeline's runs overlap and can swap."
             return [(f"! {text} ctrl+g switches it to one at a time.", "warn"), _words(delivery)]
+        if self._hops:
+            return [(f"! Readings can still swap in {self._hops[0]}. See :keep-order.", "warn")]
         if self._in_order and self.before.data.get("run_order") != "in_order":
-            text = "✓ The pipeline will run one at a time. Any that feeds it must do so too."
-            return [(text, "good"), _words(delivery)]
+            return [("✓ The pipeline will run one at a time.", "good"), _words(delivery)]
         return [_words(delivery)]
 
     async def browse(self) -> dict[str, Json] | None:
@@ -179,6 +192,7 @@ class NodeDialog(_PartDialog):
     @action("in-order", "ctrl+g", footer="one at a time", unless=_why_no_switch)
     def switch_to_in_order(self) -> None:
         self._in_order = True
+        self.check_soon()
         self.show_again()
 
     def _why_no_connection(self) -> str | None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from plantline_engine.model import calls
 from plantline_engine.model.errors import Path, Problem
-from plantline_engine.model.paths import with_entries
+from plantline_engine.model.paths import with_setting_at
 from plantline_engine.model.spelling import dump
 from plantline_engine.model.values import Json
 from plantline_tui.editor.draft import State
@@ -46,7 +46,7 @@ class PipelineDialog(FormDialog[dict[str, Json]]):
         await self.require_sound()
         data = self.form.value
         if self._has_new_name:
-            data = with_entries(data, {"enabled": False}, after="name")
+            data = with_setting_at(data, ("enabled",), False)
             text = self._state.after(Edit(data, "")).text
             await self.ask(calls.Apply({FILE: text}, base={f"pipeline/{data['name']}": 0}))
         return data

@@ -3,8 +3,9 @@
 import asyncio
 
 from plantline_engine.model import calls
-from plantline_engine.model.errors import BadInput, NotNow
-from plantline_engine.model.paths import value_at
+from plantline_engine.model.errors import BadInput, NotNow, Problem
+from plantline_engine.model.order_calls import MendOrder
+from plantline_engine.model.paths import value_at, with_setting_at
 from plantline_engine.model.spelling import dump
 from plantline_tui.editor import edits
 from plantline_tui.editor.draft import State
@@ -13,12 +14,13 @@ from plantline_tui.screens.buffers import buffers_of
 from plantline_tui.screens.editor import opening
 from plantline_tui.screens.editor.building import needs_nodes, needs_selection, show_form, unmark
 from plantline_tui.screens.editor.definitions import FILE
+from plantline_tui.screens.editor.order import hops_before
 from plantline_tui.screens.editor.outside import edit_outside
 from plantline_tui.screens.editor.pipeline_dialog import PipelineDialog
 from plantline_tui.screens.editor.screen import EditorScreen as Editor
 from plantline_tui.screens.pipelines import fire
 from plantline_tui.shell.actions import action
-from plantline_tui.shell.dialogs import Choice, Form, Picker, Question, Reader
+from plantline_tui.shell.dialogs import Choice, Form, Picker, Question, Reader, confirmation
 from plantline_tui.shell.view import paragraphs
 
 
@@ -38,6 +40,11 @@ async def settings(editor: Editor) -> None:
 async def diagnostics(editor: Editor) -> None:
     """List what is wrong or doubtful, and jump to it."""
     problems = sorted(await editor.check(), key=lambda problem: problem.severity)
+    state = editor.draft.state
+    if state.data.get("run_order") == "in_order":
+        for name, hops in (await hops_before(editor.app, state, problems)).items():
+            path = state.outline.path(name)
+            problems += [Problem("", 0, f"Order: {hop}", path, name, "warning") for hop in hops]
     if not problems:
         return editor.say("No issues found.", "good")
     marks = {"error": ("✗", "bad"), "warning": ("!", "warn")}
@@ -45,13 +52,36 @@ async def diagnostics(editor: Editor) -> None:
     if not (problem := await editor.app.answer(Picker("Diagnostics", choices))):
         return None
     outline = editor.draft.outline
+    editor.say(problem.message, marks[problem.severity][1])
     if not (part := outline.selection_at(problem.path)):
-        return editor.say(problem.message, marks[problem.severity][1])
+        return None
     editor.canvas.jump_to(part)
     field = problem.path[len(outline.path(part)) :]
     if problem.severity == "error" and field and field[0] not in ("type", "from", "to"):
         await show_form(editor, start=field)
     return None
+
+
+@action("keep-order", on=Editor, changes=True)
+async def keep_order(editor: Editor) -> None:
+    """Mend whatever can swap readings before the in-order outputs, in other pipelines too."""
+    problems, state, name = await editor.check(), editor.draft.state, editor.draft.name
+    if any(problem.severity == "error" for problem in problems):
+        raise BadInput("mend the errors first; g lists them")
+    hops = [hop for some in (await hops_before(editor.app, state, [])).values() for hop in some]
+    mendable, data = [hop for hop in hops if hop.mend is not None], state.data
+    if others := sorted({hop.pipeline for hop in mendable} - {name}):
+        text = f"This saves new versions of {', '.join(others)} now, which may slow them."
+        if not await editor.app.answer(confirmation("Keep order?", text, verb="Save them")):
+            return
+        await editor.ask(MendOrder(name, {FILE: state.text}))
+    for hop in mendable:
+        data = with_setting_at(data, hop.path, hop.mend) if hop.pipeline == name else data
+    editor.change(Edit(data, "kept the order"))
+    left = [f"choose for yourself in {hop}" for hop in hops if hop.mend is None]
+    editor.say(
+        left[0] if left else "nothing can swap readings, once this is saved", "warn" * bool(left)
+    )
 
 
 @action("yaml", "E", on=Editor, changes=True)
