@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlalchemy import ColumnExpressionArgument, Text, cast, func, or_, select, tuple_
 
@@ -17,6 +17,9 @@ _SUMMARY = [column for column in _c if column.name not in ("trigger", "visits")]
 SORTS = {"started": _c.started, "ended": _c.ended, "duration": _c.duration_ms}
 _FEW = 1000
 """Up to this many matches it is quicker to sort them than to look for them in sorted order."""
+_FAR = 2**62
+"""A bound that excludes nothing. With no bound on a column, SQLite takes any index that starts
+with the status, and reads every run of that status."""
 
 
 @dataclass
@@ -44,12 +47,13 @@ async def page(
 ) -> Sequence[Found]:
     """The runs that follow `after`, which is a (sort value, key)."""
     column = SORTS[sort]
-    narrow = wanted.pipeline or wanted.since or wanted.until
-    by_sort = sort in ("ended", "duration") and bool(narrow) and not wanted.id
-    by_sort = by_sort and await count(database, wanted, _FEW) == _FEW
+    flagged = wanted.silent or wanted.dead_letters or wanted.kept_in_full
+    by_sort = sort != "started" and not wanted.id
+    if by_sort and (flagged or wanted.pipeline or wanted.since or wanted.until):
+        by_sort = await count(database, replace(wanted, words=()), _FEW) == _FEW
     conditions = await _conditions(database, wanted, by_sort)
-    if after:
-        place = tuple_(column, _c.key)
+    if after or by_sort:
+        place, after = tuple_(column, _c.key), after or (_FAR if descending else -_FAR, 0)
         conditions.append(place < after if descending else place > after)
     order = (column.desc(), _c.key.desc()) if descending else (column, _c.key)
     query = select(*_SUMMARY, column.label("place")).where(*conditions)
@@ -74,13 +78,14 @@ async def count(database: Database, wanted: Filter, limit: int) -> int:
 async def _conditions(database: Database, wanted: Filter, by_sort: bool = False) -> list[Condition]:
     # A column inside an expression keeps SQLite from choosing that column's index.
     status = _c.status.concat("") if len(wanted.id) > 4 else _c.status
-    pipeline = _c.pipeline.concat("") if by_sort or len(wanted.id) > 4 else _c.pipeline
+    has_better = by_sort or wanted.dead_letters or len(wanted.id) > 4
+    pipeline = _c.pipeline.concat("") if has_better else _c.pipeline
     started = _c.started + 0 if by_sort else _c.started
     conditions: list[Condition] = [status.in_(wanted.statuses)]
     if wanted.pipeline is not None:
         conditions.append(pipeline == wanted.pipeline)
-    if wanted.since is not None:
-        conditions.append(started >= wanted.since)
+    if wanted.since is not None or wanted.dead_letters or wanted.silent:
+        conditions.append(started >= (-_FAR if wanted.since is None else wanted.since))
     if wanted.real_failures:
         conditions.append(~_c.rejected)
     if wanted.until is not None:

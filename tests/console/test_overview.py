@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from plantline_engine.model import calls
 from plantline_engine.model.status import Health
-from plantline_tui.screens.overview.concerns import concerns
+from plantline_tui.screens.overview.concerns import find_concerns
 from tests.support.plant import chain
 
 MUTE = chain('{type: condition, test: "false"}', "{type: mock.output}", name="mute").replace(
@@ -69,7 +69,9 @@ async def test_low_disk_and_a_quiet_source(plant):
         last = datetime.now(UTC) - timedelta(seconds=quiet_for)
         trigger = replace(pipeline.triggers[0], health=Health("up", last), last_data=last)
         one = replace(pipeline, triggers=[replace(trigger, usual_gap=60)])
-        return [c.text for c in concerns(replace(engine, free_bytes=free_bytes), [one], [], [])]
+        return [
+            c.text for c in find_concerns(replace(engine, free_bytes=free_bytes), [one], [], [])
+        ]
 
     assert found(100) == []
     assert found(600) == ["no data for 10m; it usually comes within 1m"]

@@ -73,3 +73,16 @@ async def test_fire_by_hand(plant, world, console):
     await ui.type("}\n")
     await ui.sees("fired; :run")
     await eventually(lambda: world.calls == [{"part": "A7"}])
+
+
+async def test_enter_opens_the_editor_and_e_in_a_replay_opens_it_on_that_node(plant, console):
+    await plant.apply(chain("{type: mock.call}"))
+    run_id = (await plant.run()).id
+    ui = await console("pipelines")
+    await ui.is_on("test")
+    await ui.press("enter")
+    await ui.sees("Pipelines › test", "n1")
+    await ui.command(f"run {run_id}")
+    await ui.sees("INPUT")
+    await ui.press("]", "e")
+    await eventually(lambda: len(ui.app.views) == 4 and ui.app.views[-1].canvas.selection == "n1")

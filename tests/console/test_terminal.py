@@ -1,7 +1,9 @@
 """The installed command, on a real pseudo-terminal."""
 
 import base64
+import os
 import re
+import signal
 import sqlite3
 from contextlib import closing
 
@@ -39,7 +41,7 @@ def test_the_demo_flows_replays_stops_and_leaves_nothing_behind(cli, ending):
             screen.close()
         else:
             screen.type("\r")
-            screen.sees("✓ stroke", "INPUT")
+            screen.sees("› run", "INPUT")
             screen.type("!a\rtest\rdemo\r")
             screen.sees("EMERGENCY STOP (all)", "no new run starts")
             screen.type("\rq")
@@ -66,8 +68,10 @@ def test_it_asks_before_starting_and_ends_with_its_terminal_while_the_engine_run
         screen.sees("is stopped. Start it?")
         screen.type("s\r")
         screen.sees("SAFE START")
+        os.kill(cli.workspace.engine_pid(), signal.SIGSTOP)
+        screen.sees("stale since", "does not answer")
         cli.kill_engine()
-        screen.sees("stale since", ":start")
+        screen.sees("the engine is not running", ":start")
         screen.type(":start\r")
         screen.sees("normally")
         screen.type("\r")
@@ -112,7 +116,7 @@ def test_a_stop_of_a_saturated_engine_starts_no_more_runs_and_survives_kill_9(cl
     with_queue(cli.workspace.folder, 100_000)
     cli("engine", "start")
     with terminal(cli, "console", "--open", "runs status=completed") as screen:
-        screen.sees("✓ completed")
+        screen.sees("press-0", "following")
         screen.type("!a\rleak\rplant\r")
         screen.sees("no new run starts")
     cli.kill_engine()

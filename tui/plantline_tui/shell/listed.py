@@ -76,7 +76,7 @@ class Listed(View, Generic[T]):
     def _details(self, width: int) -> list[Line]:
         row, height = self.table.selected, self.about_height * (1 + (self.app.size.height >= 40))
         if row is None or not height:
-            return []
+            return [[]] * (height and height + 1)
         lines = paragraphs(*self.about(row))(width) + [[]] * height
         return [rule("", width), *lines[:height]]
 

@@ -7,9 +7,20 @@ import signal
 import sys
 import threading
 
+from textual.worker import WorkerFailed
+
 from plantline_engine.workspace import Workspace
 from plantline_tui.shell.app import Console
 from plantline_tui.shell.look import has_unicode
+
+
+class _OnTerminal(Console):
+    crash: BaseException | None = None
+
+    def _handle_exception(self, error: Exception) -> None:
+        """Textual would print a traceback with every local value, plant data and all."""
+        self.crash = self.crash or (error.error if isinstance(error, WorkerFailed) else error)
+        self.panic()
 
 
 def run_console(
@@ -23,15 +34,15 @@ def run_console(
 ) -> None:
     threading.Thread(target=_end_with_terminal, daemon=True).start()
     ascii_only = ascii_only or not has_unicode()
-    app = Console(workspace, command, ascii_only=ascii_only, read_only=read_only, theme=theme)
+    app = _OnTerminal(workspace, command, ascii_only=ascii_only, read_only=read_only, theme=theme)
 
     async def run() -> None:
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, app.exit)
         await app.run_async(mouse=mouse)
 
     asyncio.run(run())
-    if app.return_code:
-        sys.exit(app.return_code)
+    if app.crash:
+        raise app.crash
 
 
 def _end_with_terminal() -> None:

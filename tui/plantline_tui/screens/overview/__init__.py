@@ -6,7 +6,7 @@ from plantline_engine.model import calls
 from plantline_engine.model.status import ConnectionStatus, EngineStatus, PipelineStatus
 from plantline_engine.model.units import format_size
 from plantline_tui.screens import controls
-from plantline_tui.screens.overview.concerns import Concern, Severity, concerns
+from plantline_tui.screens.overview.concerns import Concern, Severity, find_concerns
 from plantline_tui.shell.actions import action
 from plantline_tui.shell.app import tab
 from plantline_tui.shell.copying import copy
@@ -52,7 +52,7 @@ class OverviewScreen(Listed[Concern]):
         connections = await self.ask(calls.ListConnections())
         buffers = await self.ask(calls.ListBuffers())
         engine = self.app.status or await self.ask(calls.GetStatus())
-        found = concerns(engine, pipelines, connections, buffers)
+        found = find_concerns(engine, pipelines, connections, buffers)
         rows = [one for one in found if has_words(self.wanted, one.kind, one.subject, one.text)]
         if not self.wanted:
             self.table.empty = _ALL_WELL if pipelines else _NOTHING_YET

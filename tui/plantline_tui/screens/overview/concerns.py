@@ -38,7 +38,7 @@ class Concern(NamedTuple):
     """Opens the matching view."""
 
 
-def concerns(
+def find_concerns(
     engine: EngineStatus,
     pipelines: Sequence[PipelineStatus],
     connections: Sequence[ConnectionStatus],

@@ -103,6 +103,16 @@ class RunsScreen(Listed[RunSummary]):
         """Stop the run at its next safe point."""
         await acts.cancel(self.app, self.row)
 
+    @action(
+        "why-rejected",
+        "v",
+        footer="violations",
+        unless=lambda view: needs_row(view) or (not view.row.rejected and "no rule rejected it"),
+    )
+    def open_violations(self) -> None:
+        """See the values that a validation rule rejected."""
+        self.app.run_command("violations")
+
     @action("pause", "space", footer="pause", unless=_is_paused)
     def pause(self) -> None:
         """Hold the table still; moving the cursor does that too."""

@@ -1,0 +1,39 @@
+"""Draws the pictures beside this file, from the console on the running demo."""
+
+import asyncio
+import re
+from pathlib import Path
+
+from plantline_demo.launch import demo_plant
+from plantline_engine.model.calls import ListRuns, RunFilter
+from plantline_engine.workspace import Workspace
+from plantline_tui.shell.app import Console
+
+SIZE = 100, 28
+WARM_UP_SECONDS = 10
+FAILED = ListRuns(RunFilter(statuses=("failed",)))
+
+
+def save(app: Console, name: str) -> None:
+    svg = app.export_screenshot(title="plantline demo", simplify=True)
+    # The picture fetches no font from anywhere.
+    svg = re.sub(r"@font-face \{.*?\}", "", svg, flags=re.DOTALL)
+    svg = svg.replace("Fira Code, monospace", "DejaVu Sans Mono, Menlo, Consolas, monospace")
+    Path(__file__).with_name(f"{name}.svg").write_text(re.sub(r"\n\s+", "\n", svg))
+
+
+async def draw(workspace: Workspace) -> None:
+    app = Console(workspace, theme="dark")
+    async with app.run_test(size=SIZE) as pilot, asyncio.timeout(300):
+        await pilot.pause(WARM_UP_SECONDS)
+        while not (failed := (await app.engine.ask(FAILED)).runs):
+            await pilot.pause(1)
+        for name, command in {"runs": "runs", "replay": f"run {failed[0].id}"}.items():
+            app.run_command(command)
+            await pilot.pause(2)
+            save(app, name)
+
+
+if __name__ == "__main__":
+    with demo_plant() as demo:
+        asyncio.run(draw(demo))
