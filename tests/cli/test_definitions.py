@@ -1,6 +1,9 @@
 """versions, diff, revert, export, enable, disable, delete, scripts and connections."""
 
+from tests.cli import in_process
 from tests.support.servers import free_port
+
+cli = in_process.cli
 
 BROKER = """
     # The line's broker

@@ -8,7 +8,10 @@ import typer.main
 
 from plantline_tui.cli import load_commands
 from plantline_tui.cli.app import app
+from tests.cli import in_process
 from tests.support.plant import chain
+
+cli = in_process.cli
 
 SCALE = "{type: set, fields: {f: '{{ $input.c * 1.8 + 32 }}'}}"
 PUBLISH = "{type: mqtt.publish, connection: broker, topic: 'out/{{ $trigger.result.c }}'}"
@@ -21,13 +24,13 @@ def connection(broker):
 def test_nodes_and_schema_need_no_engine(cli):
     assert re.search(r"(?m)^deadband +Transforms +Passes", cli("nodes").stdout)
     shown = cli("nodes", "buffer").stdout
-    assert "max_count: whole number, 1 to 10,000; default 100" in shown
+    assert "max_count: whole number from 1 to 10,000; default 100" in shown
     assert "max_bytes: size; default 16MiB" in shown
     assert cli.json("nodes", "mqtt")["role"] == "connection"
     assert "did you mean 'buffer'" in cli("nodes", "bufer", exits=2).stderr
     assert "pipeline" in json.loads(cli("schema").stdout)["properties"]["kind"]["enum"]
     cli("nodes", "--write", "reference")
-    assert "## buffer" in (cli.folder / "reference/transforms.md").read_text()
+    assert "## buffer" in (cli.folder / "reference/nodes/transforms.md").read_text()
     assert not cli.workspace.folder.exists()
 
 

@@ -7,9 +7,12 @@ import select
 import subprocess
 
 from plantline_engine.model.records import SHORT_ID
+from tests.cli import in_process
 from tests.support.commands import PLANTLINE
 from tests.support.plant import chain
 from tests.support.waiting import wait_for
+
+cli = in_process.cli
 
 DOUBLE = "{type: set, keep_input: false, fields: {twice: '{{ $input * 2 }}'}}"
 

@@ -100,8 +100,10 @@ def test_every_type_and_setting_is_explained():
 
 
 def test_the_reference_is_current():
-    written = {file.name: file.read_text("utf-8") for file in (ROOT / "docs/nodes").iterdir()}
-    assert written == pages(describe(CATALOGUE)), "run: plantline nodes --write docs/nodes"
+    docs = ROOT / "docs"
+    files = [docs / "nodes.md", *docs.glob("nodes/*")]
+    written = {str(file.relative_to(docs)): file.read_text("utf-8") for file in files}
+    assert written == pages(describe(CATALOGUE)), "run: plantline nodes --write docs"
 
 
 @pytest.fixture(scope="module")

@@ -19,8 +19,8 @@ del _ONLY_FOR["encoding"]
 class FileExtract(TableOptions, Step):
     """Reads a CSV file, a workbook, JSON or XML. The file is text, or bytes as `{"$base64": ...}`.
 
-    A table gives an array of objects, one for each row. Titles above the header, empty rows and a
-    last row of totals are left out, and the replay lists their lines. Each column has one type:
+    A table gives an array of objects, one for each row. Titles above the header and a last row
+    of totals are left out, and the replay lists their lines. Each column has one type:
     that of most of its cells. Dates become ISO 8601, in UTC if they have an offset. An empty cell
     is null, and so are `n/a`, `NaN` and `#DIV/0!` among numbers. A column with a code like `007`
     is text. A cell that could mean two things fails the run, naming its line and the setting.

@@ -1,18 +1,21 @@
-"""What several modules of commands need: a group that lists, and a definition by its name."""
+"""What several modules of commands need: a group that lists, and finding definitions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import wraps
 from inspect import Parameter, signature
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
 from plantline_engine.model import calls
 from plantline_engine.model.errors import BadInput, NotFound, hint
 from plantline_engine.model.records import Version
-from plantline_tui.cli.app import app, ask, group
+from plantline_tui.cli.app import app, ask, group, read_files
+
+if TYPE_CHECKING:
+    from plantline_engine.model.documents import Document
 
 Named = Annotated[
     str, typer.Argument(help="A pipeline, connection or script; KIND/NAME if they share a name.")
@@ -53,6 +56,20 @@ def is_file(given: str) -> bool:
     return given.lower().endswith((".yaml", ".yml", ".json")) or (
         ("/" in given or given == ".") and Path(given).exists()
     )
+
+
+def documents_at(path: Path) -> Iterator[tuple[Key, "Document"]]:
+    """Read as YAML, and not validated."""
+    from plantline_engine.model.documents import read_documents
+
+    for file, text in read_files([path]).items():
+        documents, problems = read_documents(file, text)
+        if problems:
+            raise BadInput(f"{file} cannot be read", problems)
+        for document in documents:
+            data = document.data if isinstance(document.data, dict) else {}
+            name = document.spellings.get(("name",), str(data.get("name")))
+            yield Key(str(data.get("kind")), name), document
 
 
 def find(given: str, saved: list[Version] | None = None, *, even_deleted: bool = False) -> Key:

@@ -71,7 +71,7 @@ def scripts(as_json: AsJson = False) -> None:
     saved = [
         ask(calls.GetDefinition("script", s.name)) for s in ask(calls.ListDefinitions("script"))
     ]
-    rows = [
+    rows: list[dict[str, Json]] = [
         msgspec.structs.asdict(one.version)
         | {"description": one.data.get("description", ""), "used_by": one.used_by}
         for one in saved

@@ -16,7 +16,7 @@ from plantline_engine.model.records import SHORT_ID
 from plantline_engine.model.units import format_duration
 from plantline_engine.model.values import Json
 from plantline_engine.workspace import login_of
-from plantline_tui.cli._shared import is_file
+from plantline_tui.cli._shared import documents_at, is_file
 from plantline_tui.cli.app import AsJson, Input, app, ask, read_files, read_input, workspace
 from plantline_tui.cli.output import json_text, say, show, show_json, show_listing
 
@@ -39,8 +39,8 @@ def nodes(
     types = describe(discover())
     infos = {info.type: info for info in (*types.connections, *types.nodes)}
     if write:
-        write.mkdir(parents=True, exist_ok=True)
         for file, text in pages(types).items():
+            (write / file).parent.mkdir(parents=True, exist_ok=True)
             (write / file).write_text(text, encoding="utf-8")
     elif name is None:
         found = sorted(infos.values(), key=lambda info: (info.category, info.type))
@@ -114,7 +114,7 @@ def try_one_node(
         tested = asyncio.run(_try_without_engine(files, pipeline, node, value, live))
     else:
         if is_file(where):
-            text = _pipeline_in(read_files([Path(where)]), pipeline)
+            text = _pipeline_in(Path(where), pipeline)
         else:
             text = ask(calls.GetDefinition("pipeline", where)).text
             run = run or (None if source else _last_full_run(where))
@@ -130,25 +130,17 @@ def try_one_node(
 
 
 def _last_full_run(pipeline: str) -> str | None:
-    wanted = calls.RunFilter(pipeline, ("completed", "completed_with_errors", "failed"))
-    call = calls.ListRuns(msgspec.structs.replace(wanted, kept_in_full=True), limit=1)
-    for run in ask(call).runs:
+    wanted = calls.RunFilter(
+        pipeline, ("completed", "completed_with_errors", "failed"), kept_in_full=True
+    )
+    for run in ask(calls.ListRuns(wanted, limit=1)).runs:
         say(f"with the input from run {run.id[:SHORT_ID]}")
         return run.id
     return None
 
 
-def _pipeline_in(files: dict[str, str], name: str | None) -> str:
-    from plantline_engine.model.documents import read_documents
-
-    found = {}
-    for file, text in files.items():
-        documents, problems = read_documents(file, text)
-        if problems:
-            raise BadInput(f"{file} cannot be read", problems)
-        for one in documents:
-            if isinstance(one.data, dict) and one.data.get("kind") == "pipeline":
-                found[str(one.data.get("name"))] = one.text
+def _pipeline_in(path: Path, name: str | None) -> str:
+    found = {key.name: one.text for key, one in documents_at(path) if key.kind == "pipeline"}
     if name is None and len(found) == 1:
         [name] = found
     if name not in found:

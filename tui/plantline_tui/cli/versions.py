@@ -10,8 +10,8 @@ import typer
 
 from plantline_engine.model import calls
 from plantline_engine.model.errors import BadInput
-from plantline_tui.cli._shared import Key, Named, find, is_file
-from plantline_tui.cli.app import AsJson, app, ask, read_files
+from plantline_tui.cli._shared import Key, Named, documents_at, find, is_file
+from plantline_tui.cli.app import AsJson, app, ask
 from plantline_tui.cli.files import show_applied
 from plantline_tui.cli.output import local_time, say, show, show_listing
 
@@ -49,7 +49,7 @@ def diff(
         key = find(name, even_deleted=True)
         after = _number(new) if new else ask(calls.ListVersions(*key))[0].version
         before = _number(old) if old else max(after - 1, 0)
-        titles = (f"{key.name} v{version}" for version in (before, after))
+        titles = f"{key.name} v{before}", f"{key.name} v{after}"
         lines = _diff(_text_of(key, before), _text_of(key, after), *titles)
     for line in lines:
         show(line)
@@ -63,23 +63,17 @@ def _text_of(key: Key, version: int) -> str:
     return saved.text if saved and saved.version.change != "deleted" else ""
 
 
-def _diff(old: str, new: str, *titles: str) -> list[str]:
-    return list(unified_diff(old.splitlines(), new.splitlines(), *titles, lineterm=""))
+def _diff(old: str, new: str, was: str, now: str) -> list[str]:
+    return list(unified_diff(old.splitlines(), new.splitlines(), was, now, lineterm=""))
 
 
 def _diff_files(path: Path) -> list[str]:
-    from plantline_engine.model.documents import read_documents
-
-    saved, lines = {(one.kind, one.name): one.text for one in ask(calls.Export())}, []
-    for file, text in read_files([path]).items():
-        documents, problems = read_documents(file, text)
-        if problems:
-            raise BadInput(f"{file} cannot be read", problems)
-        for document in documents:
-            data = document.data if isinstance(document.data, dict) else {}
-            key = str(data.get("kind")), document.spellings.get(("name",), str(data.get("name")))
-            lines += _diff(saved.get(key, ""), document.text, f"saved {' '.join(key)}", file)
-    return lines
+    saved = {(one.kind, one.name): one.text for one in ask(calls.Export())}
+    return [
+        line
+        for key, new in documents_at(path)
+        for line in _diff(saved.get(key, ""), new.text, f"saved {' '.join(key)}", new.file)
+    ]
 
 
 @app.command()

@@ -8,7 +8,7 @@ from plantline_engine.model.calls import TypeInfo, Types
 from plantline_engine.model.declarations import Node
 from plantline_engine.model.reference.parameters import Parameter, parameters
 
-_GENERATED = "<!-- Written by `plantline nodes --write docs/nodes`. Edit the declarations. -->"
+_GENERATED = "<!-- Written by `plantline nodes --write docs`. Edit the declarations. -->"
 
 
 def summary(info: TypeInfo) -> str:
@@ -17,23 +17,23 @@ def summary(info: TypeInfo) -> str:
 
 
 def pages(types: Types) -> dict[str, str]:
-    """Each file's name and text."""
+    """Each file's path and text."""
     categories: defaultdict[str, list[TypeInfo]] = defaultdict(list)
     for info in (*types.nodes, *types.connections):
         categories[info.category].append(info)
     order = sorted(categories, key=lambda name: (name != "Triggers", name == "Connections", name))
     written = {
-        _file_of(name): _page(name, "[All nodes](README.md)", *map(_entry, categories[name]))
+        _file_of(name): _page(name, "[All nodes](../nodes.md)", *map(_entry, categories[name]))
         for name in order
     }
     return written | {
-        "README.md": _index([info for name in order for info in categories[name]]),
-        "common.md": _common(types),
+        "nodes.md": _index([info for name in order for info in categories[name]]),
+        "nodes/common.md": _common(types),
     }
 
 
 def _file_of(category: str) -> str:
-    return re.sub(r"\W+", "-", category.lower()) + ".md"
+    return "nodes/" + re.sub(r"\W+", "-", category.lower()) + ".md"
 
 
 def _page(title: str, *blocks: str) -> str:
@@ -57,7 +57,7 @@ def _link(info: TypeInfo) -> str:
 def _index(infos: list[TypeInfo]) -> str:
     return _page(
         "Nodes and connections",
-        "`plantline nodes TYPE` prints the same in a terminal. [Common settings](common.md) has "
+        "`plantline nodes TYPE` prints the same in a terminal. [Common settings](nodes/common.md) has "
         "what all nodes take, and the settings of pipelines and other documents.",
         "Each example runs in the tests, in a sandbox: `node` is what goes in a pipeline, `input` "
         "is what reaches it (after the runs in `before`), and `result` is what it gives.",
@@ -89,4 +89,4 @@ def _common(types: Types) -> str:
     }
     sections |= {f"kind: {kind}": parameters(types.kinds[kind]) for kind in sorted(types.kinds)}
     blocks = (f"## {title}\n\n{_settings(rows)}" for title, rows in sections.items())
-    return _page("Common settings", "[All nodes](README.md)", *blocks)
+    return _page("Common settings", "[All nodes](../nodes.md)", *blocks)

@@ -23,9 +23,10 @@ def parameters(schema: dict[str, Json], names: Iterable[str] | None = None) -> l
     parts = schema.get("$defs", {})
 
     def rows(block: Json, wanted: Iterable[str], prefix: str) -> Iterator[Parameter]:
-        for name in wanted:
+        required = block.get("required", ())
+        for name in sorted(wanted, key=lambda name: name not in required):
             field = block["properties"][name]
-            default = "required" if name in block.get("required", ()) else _default(field)
+            default = "required" if name in required else _default(field)
             about = " ".join(field.get("description", "").split())
             yield Parameter(prefix + name, _takes(field, parts), default, about)
             for step, inner in _blocks(field, parts):
@@ -52,8 +53,9 @@ def _blocks(field: Json, parts: Json, step: str = "") -> Iterator[tuple[str, Jso
 
 
 def _takes(field: Json, parts: Json) -> str:
-    words = [word for choice in _choices(field, parts) for word in _words(choice)]
-    return " or ".join(dict.fromkeys(words))
+    words = dict.fromkeys(word for choice in _choices(field, parts) for word in _words(choice))
+    *most, last = words or ["null"]
+    return f"{', '.join(most)} or {last}" if most else last
 
 
 def _words(choice: Json) -> list[str]:
@@ -66,7 +68,7 @@ def _words(choice: Json) -> list[str]:
     types = choice.get("type", "any value")
     words = [_WORDS.get(one, one) for one in ([types] if isinstance(types, str) else types)]
     if "minimum" in choice and "maximum" in choice:
-        return [f"{words[0]}, {choice['minimum']:,} to {choice['maximum']:,}"]
+        return [f"{words[0]} from {choice['minimum']:,} to {choice['maximum']:,}"]
     return words
 
 

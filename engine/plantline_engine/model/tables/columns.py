@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date, time, timedelta
 from itertools import islice
 from typing import TypeVar
@@ -25,6 +25,7 @@ _ORDERS: tuple[DateOrder, ...] = ("day_first", "month_first")
 _BOOLEANS = {"true": True, "false": False}
 _NO_READING = re.compile(r"(?i)-*|n/?a|null|none|[-+]?(nan|inf(inity)?)|#[\w/]{2,9}[!?]|#n/a|#{3,}")
 _CODE = re.compile(r"0\d+")
+_MAY_DIFFER = {"number": re.compile(r".*[.,]"), "date": re.compile(r"\d\d?[-/]\d")}
 _SAMPLE = 1000
 
 
@@ -68,9 +69,13 @@ class Column:
                 return usual
         return "text"
 
+    def _doubtful(self) -> Iterator[str]:
+        """The texts whose reading may depend on the decimal mark or the order of a date."""
+        return filter(_MAY_DIFFER[self.type].match, self.texts)
+
     def ways_that_fit(self, reader: Callable[[str, Way], Json], ways: Sequence[Way]) -> list[Way]:
         """The first text that can be read in only one way decides for the column."""
-        for text in self.texts:
+        for text in self._doubtful():
             if len(fitting := [way for way in ways if reader(text, way) is not None]) == 1:
                 return fitting
         return list(ways)
@@ -79,8 +84,8 @@ class Column:
         self, reader: Callable[[str, Way], Json], ways: Sequence[Way], setting: str
     ) -> list[Json]:
         readings = {text: reader(text, ways[0]) for text in self.texts}
-        for text, reading in readings.items() if len(ways) > 1 else ():
-            if (other := reader(text, ways[1])) != reading:
+        for text in self._doubtful() if len(ways) > 1 else ():
+            if (other := reader(text, ways[1])) != (reading := readings[text]):
                 advice = f"set {setting} to '{ways[0]}' or '{ways[1]}'"
                 raise self._fault(text, f"may mean {reading} or {other}; {advice}")
         return self.values(readings)

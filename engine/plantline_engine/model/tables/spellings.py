@@ -23,6 +23,7 @@ _CLOCK = (
     r"(?:(?:T|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?P<fraction>[.,]\d+)?)?"
     r" ?(?P<half>[AP]M)? ?(?P<zone>Z|UTC|[-+]\d\d(?::?\d\d)?)?)?"
 )
+_NEARLY_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?Z?", re.ASCII)
 _DATES = [
     re.compile(day + _CLOCK, re.ASCII | re.IGNORECASE)
     for day in (
@@ -58,20 +59,25 @@ def whole_if_exact(number: float) -> int | float:
 
 
 def read_date(text: str, order: DateOrder) -> str | None:
-    match = next(filter(None, (spelling.fullmatch(text) for spelling in _DATES)), None)
-    if match is None:
-        return None
-    part = match.groupdict()
+    try:
+        if _NEARLY_ISO.fullmatch(text):  # the usual spelling, and the cheapest to read
+            return iso(datetime.fromisoformat(text))
+        for spelling in _DATES:
+            if match := spelling.fullmatch(text):
+                return iso(_moment(match.groupdict(), order))
+    except (ValueError, OverflowError):
+        pass
+    return None
+
+
+def _moment(part: dict[str, str], order: DateOrder) -> date:
     if "one" in part:
         first, second = ("day", "month") if order == "day_first" else ("month", "day")
         part[first], part[second] = part["one"], part["other"]
-    try:
-        month = part["month"].lower()
-        number = int(month) if month.isdigit() else _MONTHS.index(month) + 1
-        day = date(int(part["year"]), number, int(part["day"]))
-        return iso(datetime.combine(day, _clock(part)) if part["hour"] else day)
-    except (ValueError, OverflowError):
-        return None
+    month = part["month"].lower()
+    number = int(month) if month.isdigit() else _MONTHS.index(month) + 1
+    day = date(int(part["year"]), number, int(part["day"]))
+    return datetime.combine(day, _clock(part)) if part["hour"] else day
 
 
 def _clock(part: dict[str, str]) -> time:
