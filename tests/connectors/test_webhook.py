@@ -129,6 +129,20 @@ async def test_what_starts_no_run(plant, caller):
     assert (await caller.put("/in/")).status_code == 202
 
 
+async def test_a_connection_is_kept_until_the_caller_says_otherwise(plant, port):
+    await plant.apply(hooked("methods: [GET, HEAD], respond: result"))
+    reader, writer = await asyncio.open_connection(HOST, port)
+    writer.write(
+        b"HEAD /hooks/in?a=1 HTTP/1.1\r\nHost: a\r\n\r\n"
+        b"GET /hooks/in?%FF=%FF HTTP/1.0\r\nConnection: keep-alive\r\n\r\n"
+        b"GET /hooks/in?c=3 HTTP/1.0\r\n\r\n"
+    )
+    replies = (await reader.read()).split(b"HTTP/1.1 200 OK")[1:]
+    writer.close()
+    bodies = [reply.partition(b"\r\n\r\n")[2] for reply in replies]
+    assert bodies[::2] == [b"", b'{"c":"3"}']
+
+
 async def test_a_query_is_the_result_when_there_is_no_body(plant, caller):
     await plant.apply(hooked("methods: GET, respond: result"))
     assert (await caller.get("/in?line=1&part=A%207")).json() == {"line": "1", "part": "A 7"}

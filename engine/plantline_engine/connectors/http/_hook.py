@@ -4,18 +4,18 @@ import asyncio
 import hashlib
 import hmac
 from collections import deque
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable
 from functools import lru_cache
 from ipaddress import IPv6Address, ip_address
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl
 
 from aiohttp import HttpVersion11, web
 
+from plantline_engine.connectors.http._reply import LATER, Rejection, Reply
 from plantline_engine.connectors.http.wire import FORM, gather, is_credential, read_body
 from plantline_engine.model.limits import PAYLOAD_BYTES
 from plantline_engine.model.units import format_duration, format_size
-from plantline_engine.model.values import encode
 from plantline_engine.sdk import Intake, Json, NodeError, Outcome, Skipped, State
 
 if TYPE_CHECKING:
@@ -23,25 +23,8 @@ if TYPE_CHECKING:
 
 REDACTED = "[redacted]"
 _READ_TIMEOUT = 120.0
-_LATER = {"Retry-After": "5"}
 
 _is_credential = lru_cache(maxsize=1024)(is_credential)
-
-
-def _reply(status: int, body: Json, headers: dict[str, str]) -> web.Response:
-    headers = {"Content-Type": "application/json", **headers}
-    return web.Response(body=encode(body), status=status, headers=headers)
-
-
-class Rejection(Exception):
-    """The request starts no run."""
-
-    def __init__(self, status: int, why: str, headers: dict[str, str] | None = None) -> None:
-        self.response = _reply(status, {"error": why}, headers or {})
-
-    @classmethod
-    def not_listening(cls) -> Self:
-        return cls(503, "the webhook is not listening at present", _LATER)
 
 
 class Deliveries:
@@ -73,7 +56,7 @@ class Hook:
         self._key_header = trigger.key_header.lower()
         self._deliveries = Deliveries(intake.state, trigger.max_keys)
 
-    async def answer(self, request: web.BaseRequest) -> web.Response:
+    async def answer(self, request: web.BaseRequest) -> Reply:
         self._admit(request)
         intake, body = self.intake, await self._read(request)
         if self.closed:
@@ -83,14 +66,13 @@ class Hook:
         key = first or self._fire(request, body, keep_result=self._waits and bool(delivery))
         if delivery and not first:
             self._deliveries.add(delivery, body, key)
-        headers = {"Plantline-Run": intake.run_id(key)}
-        if first:
-            headers["Plantline-Repeat"] = "true"
-        if self._waits:
-            ending = intake.stored_outcome(key) if first else intake.outcome(key)
-            return await self._result(ending, headers)
+        ending = intake.outcome(key) if self._waits and not first else None
         await intake.committed()
-        return _reply(202, {"run": headers["Plantline-Run"]}, headers)
+        run = intake.run_id(key)
+        headers = f"Plantline-Run: {run}\r\n" + ("Plantline-Repeat: true\r\n" if first else "")
+        if not self._waits:
+            return Reply(202, {"run": run}, headers)
+        return await self._result(ending or intake.stored_outcome(key), run, headers)
 
     def _admit(self, request: web.BaseRequest) -> None:
         trigger = self._trigger
@@ -101,14 +83,14 @@ class Hook:
             given = given[7:].strip() if given[:7].lower() == "bearer " else given
             if not hmac.compare_digest(_sent(given), _sent(self.token)):
                 why = f"the token in the {trigger.token_header} header is missing or wrong"
-                raise Rejection(401, why, {"WWW-Authenticate": "Bearer"})
+                raise Rejection(401, why, "WWW-Authenticate: Bearer\r\n")
         elif (
             "Origin" in request.headers or request.headers.get("Sec-Fetch-Site", "none") != "none"
         ):  # else any page that is open in a browser on this machine could fire it
             raise Rejection(403, "a web page may call only a webhook that has a token")
         if request.method not in trigger.methods:
             methods = ", ".join(trigger.methods)
-            raise Rejection(405, f"this webhook takes {methods}", {"Allow": methods})
+            raise Rejection(405, f"this webhook takes {methods}", f"Allow: {methods}\r\n")
 
     def _allows(self, remote: str | None) -> bool:
         if not remote:
@@ -120,8 +102,8 @@ class Hook:
 
     async def _read(self, request: web.BaseRequest) -> bytes:
         try:
-            if request.content.is_eof():  # nearly always, and it saves a timer
-                return await request.read()
+            if request.content.is_eof() and request.content.total_bytes <= PAYLOAD_BYTES:
+                return request.content.read_nowait()  # a small body comes with its headers
             if (request.content_length or 0) > PAYLOAD_BYTES:
                 raise web.HTTPRequestEntityTooLarge(PAYLOAD_BYTES)
             if request.headers.get("Expect", "").lower() == "100-continue":
@@ -138,11 +120,16 @@ class Hook:
             raise Rejection(400, "the body is cut short, or wrongly encoded") from None
 
     def _fire(self, request: web.BaseRequest, body: bytes, keep_result: bool) -> int:
-        query = self._redacted(request.query.items()) if request.rel_url.raw_query_string else {}
+        query, headers = dict[str, Json](), dict[str, str]()
+        if request.rel_url.raw_query_string:
+            query = gather((name, self._shown(name, text)) for name, text in request.query.items())
+        for spelling, text in request.headers.items():
+            text = self._shown(name := spelling.lower(), text)
+            headers[name] = f"{headers[name]}, {text}" if name in headers else text
         metadata = {
             "method": request.method,
             "path": self._trigger.path,
-            "headers": self._redacted((k.lower(), v) for k, v in request.headers.items()),
+            "headers": headers,
             "query": query,
             "clientIp": request.remote,
         }
@@ -152,14 +139,9 @@ class Hook:
         try:
             key = self.intake.fire(value, metadata, keep_result=keep_result)
         except Skipped as skipped:
-            raise Rejection(
-                429 if skipped.reason == "full" else 503, str(skipped), _LATER
-            ) from None
+            raise Rejection(429 if skipped.reason == "full" else 503, str(skipped), LATER) from None
         assert key, "a webhook has no on_change"
         return key
-
-    def _redacted(self, pairs: Iterable[tuple[str, str]]) -> dict[str, Json]:
-        return gather((name, self._shown(name, value)) for name, value in pairs)
 
     def _shown(self, name: str, value: str) -> str:
         if (self.token and self.token in value) or (
@@ -168,20 +150,19 @@ class Hook:
             return REDACTED
         return value if value.isascii() else _sent(value).decode(errors="backslashreplace")
 
-    async def _result(self, ending: Awaitable[Outcome], headers: dict[str, str]) -> web.Response:
-        run, patience = headers["Plantline-Run"], self._trigger.respond_within
-        try:
-            async with asyncio.timeout(patience):
-                outcome = await ending
+    async def _result(self, ending: Awaitable[Outcome], run: str, headers: str) -> Reply:
+        patience, future = self._trigger.respond_within, asyncio.ensure_future(ending)
+        try:  # a quick run has ended in the commit of its fire, and needs no timer
+            outcome = future.result() if future.done() else await asyncio.wait_for(future, patience)
         except TimeoutError:
             why = f"no result within {format_duration(patience)}; the run goes on"
-            return _reply(504, {"error": why, "run": run}, headers)
+            return Reply(504, {"error": why, "run": run}, headers)
         except NodeError as gone:
-            return _reply(410, {"error": str(gone), "run": run}, headers)
-        headers["Plantline-Status"] = outcome.status
+            return Reply(410, {"error": str(gone), "run": run}, headers)
+        headers += f"Plantline-Status: {outcome.status}\r\n"
         if outcome.status in ("failed", "cancelled"):
-            return _reply(500, {"error": outcome.error, "run": run}, headers)
-        return _reply(200, outcome.result, headers)
+            return Reply(500, {"error": outcome.error, "run": run}, headers)
+        return Reply(200, outcome.result, headers)
 
 
 def _value_of(request: web.BaseRequest, body: bytes) -> tuple[Json, dict[str, str] | None]:
@@ -199,7 +180,6 @@ def _value_of(request: web.BaseRequest, body: bytes) -> tuple[Json, dict[str, st
 async def _ask_for_the_body(request: web.BaseRequest) -> None:
     if request.version == HttpVersion11:
         await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-        request.writer.output_size = 0
 
 
 def _sent(header: str) -> bytes:

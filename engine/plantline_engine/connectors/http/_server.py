@@ -10,7 +10,8 @@ from time import monotonic
 
 from aiohttp import web
 
-from plantline_engine.connectors.http._hook import Hook, Rejection
+from plantline_engine.connectors.http._hook import Hook
+from plantline_engine.connectors.http._reply import Rejection, Reply
 from plantline_engine.model.limits import PAYLOAD_BYTES
 from plantline_engine.sdk import Down, Host
 
@@ -38,11 +39,11 @@ class Server:
             hooks.remove(hook)
             hook.closed, self._back_by[path] = True, monotonic() + _AWAY
 
-    async def handle(self, request: web.BaseRequest) -> web.Response:
+    async def handle(self, request: web.BaseRequest) -> Reply:
         try:
             return await self._hook_at(request.path.rstrip("/")).answer(request)
         except Rejection as rejection:
-            return rejection.response
+            return rejection.reply
 
     def _hook_at(self, path: str) -> Hook:
         if not (hooks := self._hooks.get(path)):
