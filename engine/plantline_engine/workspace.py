@@ -45,7 +45,7 @@ class Workspace:
             machine_wide = platformdirs.site_config_path("plantline") / "plantline.toml"
             chosen = read_toml(machine_wide).get("workspace")
         folder = Path(str(chosen or platformdirs.user_data_path("plantline") / "default"))
-        return cls(folder.expanduser().resolve())
+        return cls(Path(os.path.expanduser(folder)).resolve())  # noqa: PTH111 (never raises)
 
     @property
     def name(self) -> str:
@@ -139,7 +139,8 @@ def _read_hold(file: Path) -> Hold:
     try:
         return msgspec.json.decode(file.read_bytes(), type=Hold)
     except (OSError, ValueError):  # someone wanted a stop; this is the one that cancels nothing
-        return Hold("outputs", Notice("unknown", f"{file.name} cannot be read", datetime.now(UTC)))
+        left = datetime.fromtimestamp(file.lstat().st_mtime, UTC)
+        return Hold("outputs", Notice("unknown", f"{file.name} cannot be read", left))
 
 
 def login_of(uid: int) -> str:

@@ -57,8 +57,11 @@ class Database:
 
     async def read(self, query: Executable) -> Sequence[Found]:
         """One short read: no cursor stays open to hold back a checkpoint."""
-        async with self._reading.connect() as connection:
-            return (await connection.execute(query)).all()
+        try:
+            async with self._reading.connect() as connection:
+                return (await connection.execute(query)).all()
+        except DBAPIError as error:
+            raise self.explain(error) from error
 
     @property
     def driver(self) -> sqlite3.Connection:
@@ -88,7 +91,7 @@ class Database:
                 f"{self.file} is damaged ({cause}) and has been left as it is. Restore a backup, "
                 "or salvage it with the sqlite3 shell's .recover command"
             )
-        return StorageError(f"cannot write {self.file}: {cause}")
+        return StorageError(f"cannot use {self.file}: {cause}")
 
     async def close(self) -> None:
         await self._reading.dispose()

@@ -257,3 +257,18 @@ async def test_a_steady_stream_is_fresh_again_after_a_restart(plant, broker, wor
     monkeypatch.setattr(Session, "round_trip", never_quiet)
     await plant.restart()
     await eventually(stream)
+
+
+async def test_editing_a_connection_under_load_repeats_nothing(plant, broker):
+    await plant.apply(connection(broker), listening("in", publish("out")))
+    source, sink = broker.peer(), broker.peer().subscribe("out")
+    readings = [("in", n) for n in range(3000)]
+    load = asyncio.create_task(asyncio.to_thread(source.publish_many, readings))
+    for keepalive in range(20, 26):
+        await plant.apply(connection(broker, keepalive=keepalive))
+        await trigger_is(plant, "up")
+    await load
+    await eventually(lambda: sink.messages and sink.messages[-1].json() == 2999, 60)
+    assert [message.json() for message in sink.messages] == list(range(3000))
+    await plant.ask(calls.Delete("pipeline", "test"))
+    await plant.until(calls.ListConnections(), lambda found: found[0].health.state == "idle")

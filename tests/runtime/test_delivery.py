@@ -262,3 +262,37 @@ async def test_refused_messages_count_toward_the_buffer_s_size(plant, world):
     assert (await plant.pipeline()).state == "throttled"
     await plant.ask(calls.ActOnEntries("discard", "test", "n1", reason="junk"))
     await eventually(lambda: world.delivered == [1])
+
+
+async def test_neither_timeouts_nor_a_plain_retry_repeat_a_command_of_unknown_outcome(plant, world):
+    sent = []
+    world.trouble = lambda bodies: sent.append(bodies) or asyncio.Event().wait()
+    node = "{type: mock.output, delivery: commands, timeout: 1200ms}"
+    await plant.apply(chain(node, timeout="1s", run_retry="{delay: 1ms}"))
+    assert (await plant.run("pulse")).status == "failed"
+    await plant.ask(calls.ActOnRuns("retry", calls.RunFilter()))
+    assert "unless you allow commands" in (await plant.ended(2))[1].error
+    assert sent == [["pulse"]]
+
+
+async def test_a_crash_right_after_a_cancel_still_withdraws_the_command(plant, world):
+    await output(plant, "commands")
+    await plant.ask(calls.StartDrill("test", "n1", 3600))
+    [run] = await send(plant, [1])
+    await plant.reaches(run, "waiting")
+    [execution] = plant.engine.lane("test").active.values()
+    execution.run.facts.cancelled = plant.engine.notice("test")  # all that the first commit holds
+    execution.save()
+    await plant.engine.journal.committed()
+    await plant.crash()
+    await plant.reaches(run, "cancelled")
+    assert (await fate(plant, run)).state == "discarded"
+
+
+async def test_removing_a_disabled_output_does_not_release_its_backlog(plant, world):
+    world.go_down()
+    await output(plant)
+    await send(plant, [1])
+    await plant.ask(calls.SetEnabled("test", False, node="n1"))
+    await plant.apply(chain())
+    assert (await buffer(plant)).state == "held"

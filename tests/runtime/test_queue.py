@@ -140,7 +140,8 @@ async def test_a_full_queue_and_a_disabled_pipeline_count_their_skips(plant, wor
     await plant.ask(calls.SetEnabled("test", False))
     with pytest.raises(NotNow, match="pipeline disabled"):
         await plant.fire()
-    timeline = await plant.until(calls.GetSkips("test"), lambda found: found.lifetime == 2)
+    timeline = await plant.until(calls.GetSkips("test"), lambda found: len(found.skips) == 2)
+    assert timeline.lifetime == 2
     assert {skip.reason for skip in timeline.skips} == {"queue full", "pipeline disabled"}
     metrics = (await plant.pipeline()).metrics
     assert (metrics.fires, sum(metrics.skips.values())) == (4, 2)

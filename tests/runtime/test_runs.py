@@ -255,3 +255,13 @@ def test_a_reply_loses_a_secret_only_where_that_is_no_accident():
         "echo": ["Bearer [secret]"],
         "word": "[secret]",
     }
+
+
+async def test_a_retry_keeps_what_a_renamed_stateful_node_had_passed_on(plant, world):
+    text = chain("{type: mock.count}", "{type: mock.call}")
+    await plant.apply(text)
+    world.failures["2"] = 1
+    *_, failed = [await plant.run() for _ in range(2)]
+    await plant.apply(text.replace("n1", "counter"))
+    await plant.reaches(await plant.ask(calls.RetryRun(failed.id)), "completed")
+    assert world.finished == [1, 2]

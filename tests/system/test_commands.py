@@ -69,6 +69,7 @@ def test_a_day_s_work(cli):
     assert "did you mean 'grade-tool'" in cli("runs", "--pipeline", "grade", exits=2).stderr
     cli("maintenance", "on", "--reason", "greasing\x1b[2J")
     assert "greasing" in cli("trigger", "grade-tool", exits=1).stderr
+    assert "only a sandbox may run" in cli("run", GRADE, exits=1).stderr
     cli("estop", "all", "--reason", "test", "--confirm", "wrong", exits=2)
     assert cli.json("audit")[0]["action"] == "maintenance"
     cli("engine", "stop")

@@ -11,9 +11,10 @@ import psutil
 
 from plantline_engine.client import Client
 from plantline_engine.model.calls import EmergencyStop, GetStatus
-from plantline_engine.model.errors import BadInput, NoEngine, PlantlineError
+from plantline_engine.model.errors import BadInput, NoEngine, NotNow, PlantlineError
+from plantline_engine.model.limits import REASON_LENGTH
 from plantline_engine.model.records import Notice
-from plantline_engine.model.status import EngineStatus, Stopped
+from plantline_engine.model.status import Controls, EngineStatus, Stopped
 from plantline_engine.workspace import READY, Hold, Workspace, login_of
 
 _PATIENCE = 60.0
@@ -32,7 +33,7 @@ async def start_engine(workspace: Workspace, *, safe: bool = False) -> EngineSta
     """Returns once the engine is ready. If another was quicker to start, that one counts."""
     workspace.create()
     said = await asyncio.to_thread(_spawn, workspace, safe)
-    if not said.endswith(READY) and "already running" not in said:
+    if not said.endswith(READY) and not workspace.engine_pid():
         raise NoEngine(f"the engine did not start: {said or 'it was killed'}")
     deadline = asyncio.get_running_loop().time() + _PATIENCE
     while not (status := await status_of(workspace)):
@@ -54,7 +55,7 @@ def _spawn(workspace: Workspace, safe: bool) -> str:
         cwd="/",
         text=True,
     ) as child:
-        return child.communicate()[0].strip().removeprefix("error: ")
+        return child.communicate()[0].strip().replace("error: ", "")
 
 
 async def stop_engine(workspace: Workspace) -> bool:
@@ -80,11 +81,21 @@ async def emergency_stop(engine: Client, call: EmergencyStop) -> Stopped | None:
     workspace.confirm(call.confirm)
     if not call.reason.strip():
         raise BadInput("give a reason; it goes in the audit log")
+    # A stop is never refused for the spelling or the length of its reason.
+    reason = call.reason.encode(errors="surrogateescape").decode(errors="replace")[:REASON_LENGTH]
+    call = EmergencyStop(call.scope, reason, call.confirm, asked := datetime.now(UTC))
     try:
         return await engine.ask(call, timeout=_STOP_PATIENCE)
     except NoEngine:
         if not workspace.exists:
             raise
-    notice = Notice(login_of(os.getuid()), call.reason, datetime.now(UTC))
+    notice = Notice(login_of(os.getuid()), reason, asked)
     workspace.leave_hold(Hold(call.scope, notice))
     return None
+
+
+async def refuse_while_stopped(workspace: Workspace) -> None:
+    """For work that reaches the plant without going through the workspace's engine."""
+    controls = status.controls if (status := await status_of(workspace)) else Controls()
+    if controls.outputs_stopped or controls.maintenance or workspace.holds():
+        raise NotNow(f"'{workspace.name}' is stopped or in maintenance; only a sandbox may run")

@@ -24,6 +24,7 @@ from plantline_engine.model.limits import PAYLOAD_BYTES
 from plantline_engine.model.status import Pulse
 from plantline_engine.runtime.engine import Engine
 from plantline_engine.workspace import login_of
+from plantline_storage.database import StorageError
 
 log = logging.getLogger(__name__)
 
@@ -108,6 +109,8 @@ async def _as_failures(
         return await handler(request)
     except PlantlineError as error:
         return _json(Failure(str(error), error.problems), error.http_status)
+    except StorageError as error:
+        return _json(Failure(str(error)), PlantlineError.http_status)
     except OverflowError:
         return _json(Failure("a number or time in the request is too large"), BadInput.http_status)
     except web.HTTPRequestEntityTooLarge:

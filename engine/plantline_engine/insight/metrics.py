@@ -3,6 +3,7 @@
 import time
 from collections import Counter, defaultdict
 
+from plantline_engine.model.records import ENDED
 from plantline_engine.model.status import SKIP_REASONS, Metrics, Skip, SkipTimeline
 from plantline_engine.runtime import clock
 from plantline_storage import counters
@@ -10,7 +11,6 @@ from plantline_storage.journal import Batch, Journal
 
 DAY = 86400
 PERIOD, PERIODS = 10, 30
-_ENDS = ("completed", "completed_with_errors", "failed", "cancelled")
 
 
 class Meter:
@@ -27,7 +27,7 @@ class Meter:
             for old in [old for old in self._periods if old < period - PERIODS]:
                 del self._periods[old]
         for (pipeline, name), count in batch.counts.items():
-            if name in _ENDS:
+            if name in ENDED:
                 self._periods[period][pipeline] += count
                 self.runs_finished += count
             elif name.startswith(counters.SKIP):
@@ -46,7 +46,7 @@ class Meter:
         found: defaultdict[str, Metrics] = defaultdict(Metrics)
         for name, counts in day.items():
             metrics = found[name]
-            for counter in (*_ENDS, "fires", "rejected", "silent", "unchanged"):
+            for counter in (*ENDED, "fires", "rejected", "silent", "unchanged"):
                 setattr(metrics, counter, counts.get(counter, 0))
             if timed := metrics.runs - metrics.cancelled:
                 metrics.average_ms = counts.get("took_us", 0) / timed / 1000

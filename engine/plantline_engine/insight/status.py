@@ -109,7 +109,9 @@ def _why_throttled(lane: Lane) -> str | None:
         cause = lane.engine.storage_fault or "its queue is full"
         return f"{cause}, so its triggers are paused and their sources may be dropping data"
     for outlet in lane.full_outlets:
-        return f"the buffer of '{outlet.owner.node}' is full"
+        return f"the buffer of '{outlet.owner.node}' is full" + " of refusals" * (
+            not outlet.backlog.count
+        )
     for other in lane.full_downstream:
         return f"the queue of '{other.name}', which it feeds, is full"
     held = [name for name in lane.disabled if lane.tallies[name].active]

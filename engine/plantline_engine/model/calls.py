@@ -57,6 +57,8 @@ class EmergencyStop(Change[status.Stopped]):
     reason: str
     confirm: str
     """The workspace's name."""
+    asked: datetime | None = None
+    """Marks a stop that may also arrive as a hold, so that it is carried out once."""
 
 
 class Resume(Change[status.Load]):
@@ -306,6 +308,12 @@ class Fire(Change[records.Outcome]):
     input: Json = None
     trigger: str | None = None
     wait: bool = False
+    keep_result: bool = False
+    """For a later `AwaitRun`."""
+
+
+class AwaitRun(Call[records.Outcome]):
+    id: str
 
 
 class RetryRun(Change[str]):

@@ -11,7 +11,7 @@ RunStatus = Literal[
     "queued", "running", "waiting", "completed", "completed_with_errors", "failed", "cancelled"
 ]
 RUN_STATUSES: tuple[RunStatus, ...] = get_args(RunStatus)
-UNFINISHED = ("queued", "running", "waiting")
+UNFINISHED, ENDED = RUN_STATUSES[:3], RUN_STATUSES[3:]
 
 VisitStatus = Literal["running", "waiting", "completed", "failed", "skipped", "cancelled"]
 TriggeredBy = Literal["manual", "schedule", "webhook", "event"]

@@ -1,6 +1,7 @@
 """What the executor does at the nodes that need more than a call of their `run`."""
 
 import asyncio
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from plantline_engine.model.values import Json
@@ -59,11 +60,13 @@ async def command(context: "NodeContext") -> Json:
         with execution.parked(f"waiting for '{visit.node}' to be confirmed"):
             await asyncio.shield(fate)
     except asyncio.CancelledError:
-        if execution.frozen:
+        if not execution.frozen:
+            outlet.withdraw(visit.entry, "its run stopped")
+        while not (fate.done() or execution.frozen):  # on the wire, its outcome must be learnt
+            with suppress(asyncio.CancelledError):
+                await asyncio.shield(fate)
+        if not fate.done() or fate.result()[0] == "discarded":
             fate.cancel()
-            raise
-        outlet.withdraw(visit.entry, "its run stopped")
-        if (await fate)[0] == "discarded":
             raise
     state, reason = fate.result()
     if state == "delivered":
@@ -86,8 +89,7 @@ async def send_directly(context: "NodeContext") -> Json:
     engine, body, now = execution.lane.engine, node.prepare(context), clock.now()
     context.show("message", body)
     entry = Entry(engine.journal.next_key(now), now, body)
-    client = await context.client() if node.connection_name else None
-    reply = (await node.send(client, [entry], engine) or [None])[0]
+    reply = (await node.send(context.opened, [entry], engine) or [None])[0]
     if isinstance(reply, Refused):
         raise reply
     return context.input if reply is None else reply

@@ -159,8 +159,9 @@ async def _cleared(context: "NodeContext") -> AsyncIterator[None]:
                 await engine.until(may_go)
         # Parked runs can wake by the thousand. A loop has its own limit.
         async with nullcontext() if context.walk.at else execution.lane.outside_calls:
-            if station.node.connection_name:
-                await context.client()
+            name = station.node.connection_name
+            context.opened = await engine.link(name).ready() if name else None
             if may_go():
-                yield
+                with engine.link(name).in_use() if name else nullcontext():
+                    yield
                 return

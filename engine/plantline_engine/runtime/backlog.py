@@ -19,7 +19,11 @@ T = TypeVar("T", bound=Item)
 
 
 class Backlog(Generic[T]):
-    """The owner writes its items to the journal; this keeps track of which are not in memory."""
+    """The owner writes its items to the journal; this keeps track of which are not in memory.
+
+    Keys rise along the line. All of it up to `_loaded_key` is in `head`. The rest is what a read
+    past that key finds, less `_removed`: items taken out whose rows may not have changed yet.
+    """
 
     def __init__(self, journal: Journal, load: Callable[[int], Awaitable[Sequence[T]]]) -> None:
         """`load` reads a headful of the items that follow a key."""
@@ -28,7 +32,7 @@ class Backlog(Generic[T]):
         self.bytes = 0
         self._journal, self._load = journal, load
         self._loaded_key = 0
-        self._removed: set[int] = set()  # gone from the line, though a read may still find them
+        self._removed: set[int] = set()
         self._generation = 0
 
     def append(self, item: T) -> None:
@@ -69,5 +73,5 @@ class Backlog(Generic[T]):
         for item in items if generation == self._generation else ():
             if self.is_on_disk(item.key):
                 self.head.append(item)
-            self._removed.discard(item.key)
             self._loaded_key = max(self._loaded_key, item.key)
+        self._removed = {key for key in self._removed if key > self._loaded_key}

@@ -20,6 +20,7 @@ class NodeContext:
     task: asyncio.Task[None] | None = None
     interruptible = False
     interrupted = False
+    opened: Any = None
 
     def __init__(self, walk: "Walk", station: "Station", visit: Visit) -> None:
         self.walk, self.station, self.visit = walk, station, visit
@@ -106,9 +107,7 @@ class NodeContext:
         self.walk.execution.lane.engine.journal.batch().callbacks.append(callback)
 
     async def client(self) -> Any:
-        name = self.station.node.connection_name
-        assert name, "the node names no connection"
-        return await self.walk.execution.lane.engine.link(name).ready()
+        return self.opened
 
     async def sleep(self, seconds: float) -> None:
         execution, now = self.walk.execution, clock.now()

@@ -35,7 +35,7 @@ class Switchboard:
         self._engine = engine
         self.state = Controls()
         self._sweeping = asyncio.Lock()
-        self._honoured: set[Path] = set()
+        self._carried_out: set[tuple[StopScope, Notice]] = set()
 
     async def load(self, facts: dict[str, bytes], safe: bool) -> None:
         self.state = msgspec.json.decode(facts.get("controls", b"{}"), type=Controls)
@@ -52,6 +52,9 @@ class Switchboard:
 
     def stop(self, scope: StopScope, notice: Notice) -> Stopped:
         engine, hit = self._engine, Load()
+        if (scope, notice) in self._carried_out:
+            return Stopped(hit, 0)
+        self._carried_out.add((scope, notice))
         if scope in ("outputs", "all"):
             self.state.stop = notice
             self.state.stop_scope = "all" if self.state.stop_scope == "all" else scope
@@ -90,9 +93,8 @@ class Switchboard:
     def honour_holds(self) -> None:
         """Carry out the stops that were left in the workspace while the engine was away."""
         for file, hold in self._engine.workspace.holds().items():
-            if file not in self._honoured:
-                self.stop(hold.scope, hold.notice)
-                self._drop_once_stored(file)
+            self.stop(hold.scope, hold.notice)
+            self._drop_once_stored(file)
 
     def hold_on_disk(self, hold: Hold) -> None:
         """For a stop that is in force while the database cannot be written."""
@@ -105,7 +107,6 @@ class Switchboard:
             ) from None
 
     def _drop_once_stored(self, hold: Path) -> None:
-        self._honoured.add(hold)
         self._engine.journal.after_commit(partial(hold.unlink, missing_ok=True))
 
     def _store(self, notice: Notice, action: str, subject: str, detail: str = "") -> None:

@@ -50,7 +50,7 @@ class Courier:
         controls, outlet = self._engine.controls, self._outlet
         if controls.state.outputs_stopped or controls.state.maintenance:
             return controls.why_stopped()
-        if outlet.owner.node in outlet.lane.disabled:
+        if not outlet.node.enabled:
             return "the node is disabled"
         return None if self._engine.ready else "the engine is starting or stopping"
 
@@ -103,11 +103,11 @@ class Courier:
         batch: list[Entry] = []
         size = 0
         for entry in outlet.backlog.head:
-            if entry.key > last_key or (batch and (entry.fate or size > _BATCH_BYTES)):
+            if entry.key > last_key or (batch and (entry.is_command or size > _BATCH_BYTES)):
                 break
             batch.append(entry)
             size += entry.size
-            if len(batch) == most or entry.fate:
+            if len(batch) == most or entry.is_command:
                 break
         return batch
 
@@ -118,7 +118,7 @@ class Courier:
             return 0
         self.sending, began = set(batch), monotonic()
         try:
-            if batch[0].fate and not await self._mark_as_sending(batch[0]):
+            if batch[0].is_command and not await self._mark_as_sending(batch[0]):
                 return 0
             self.on_the_wire = True
             replies = await self._send(batch)
@@ -152,7 +152,8 @@ class Courier:
         timeout = node.timeout or SEND_TIMEOUT
         try:
             async with asyncio.timeout(timeout):
-                return await node.send(link.client if link else None, batch, self._engine)
+                with link.in_use() if link else nullcontext():
+                    return await node.send(link.client if link else None, batch, self._engine)
         except TimeoutError:
             raise Unanswered(f"no confirmation within {format_duration(timeout)}") from None
         except (Down, Refused):
@@ -192,18 +193,22 @@ class Courier:
             outlet.drill.unanswered(batch)
         if isinstance(error, Unanswered) and (link := self.link):
             link.reopen(error)
-        if batch[0].fate and isinstance(error, Unanswered):
-            outlet.settle(batch, "unknown", reason)
-            self._breaks = 0
-        elif batch[0].withdrawn:
-            outlet.settle(batch, "discarded", batch[0].withdrawn)
-        elif batch[0].fate:
-            outlet.journal.execute(entries.set_state([batch[0].key], "waiting", None))
+        if batch[0].is_command:
+            self._command_failed(batch[0], error, reason)
         elif self._breaks >= MOST_BREAKS:
             self._answered(batch, [Refused(f"it broke the link {MOST_BREAKS} times: {reason}")])
         elif isinstance(error, Broke):
             self._suspects = max(self._suspects, len(batch))
         return max(backoff(self._failures), error.retry_after)
+
+    def _command_failed(self, command: Entry, error: Down, reason: str) -> None:
+        self._breaks = 0
+        if isinstance(error, Unanswered):
+            self._outlet.settle([command], "unknown", reason)
+        elif command.withdrawn:
+            self._outlet.settle([command], "discarded", command.withdrawn)
+        else:
+            self._outlet.journal.execute(entries.set_state([command.key], "waiting", None))
 
     @property
     def _title(self) -> str:

@@ -88,6 +88,7 @@ class Engine:
         self._tasks: set[asyncio.Task[Any]] = set()
         self._changed = asyncio.Event()
         self._sync_due = False
+        self._wanted_links: set[str] = set()
         self._services: dict[object, asyncio.Task[Any]] = {}
         self._open_services = AsyncExitStack()
 
@@ -185,6 +186,9 @@ class Engine:
         while not condition():
             await self._changed.wait()
 
+    async def next_change(self) -> None:
+        await self._changed.wait()
+
     def sync(self) -> None:
         self._sync_due = False
         if not self.ready:
@@ -212,8 +216,14 @@ class Engine:
                 for link in self.links.values():
                     link.stop(self.controls.why_stopped())
         elif self.listening:
-            for name in {name for lane in self.lanes.values() for name in lane.connections}:
+            wanted = {name for lane in self.lanes.values() for name in lane.connections}
+            for name in wanted:
                 self.link(name).start()
+            wanted.update(x.node.connection_name or "" for x in self.listeners if x.wanted)
+            wanted.update(o.node.connection_name or "" for o in self.outlets() if o.backlog.count)
+            for name in self._wanted_links - wanted - {""}:  # a PLC has few sessions to spare
+                self.link(name).release()
+            self._wanted_links = wanted
             for link in self.links.values():
                 if link.health.state == "paused":
                     link.stop()
@@ -221,7 +231,7 @@ class Engine:
     def reconnect(self, connection: str) -> None:
         """Its settings or its secrets have changed."""
         if link := self.links.get(connection):
-            link.stop()
+            link.release()
         for listener in self.listeners:
             if listener.node.connection_name == connection:
                 listener.stop()

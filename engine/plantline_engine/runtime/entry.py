@@ -30,6 +30,10 @@ class Entry:
         return cls(row.key, row.produced, decode(row.message), row.size, row.expires, fate)
 
     @property
+    def is_command(self) -> bool:
+        return self.fate is not None
+
+    @property
     def id(self) -> str:
         return id_of(self.key)
 

@@ -34,6 +34,7 @@ class Execution:
     _work = 0
     _waits: dict[object, tuple[str, bool]] | None = None
     _timer: asyncio.TimerHandle | None = None
+    _retry_timer: asyncio.TimerHandle | None = None
     _timed_since: float | None = None
 
     def __init__(self, lane: "Lane", run: Run) -> None:
@@ -67,7 +68,7 @@ class Execution:
 
     def freeze(self) -> None:
         self.frozen = True
-        self._stop_timer()
+        self._stop_timers()
         if self.walk:
             self.walk.halt()
 
@@ -83,8 +84,7 @@ class Execution:
         text = self.lane.engine.explain(error)
         quality = self.run.trigger["_metadata"].get("quality")
         # "$input.value is missing" is the symptom, if the message could not be read.
-        from_data = isinstance(error, ExpressionError) or text.startswith("edge from")
-        return f"{text} ({quality})" if quality and from_data else text
+        return f"{text} ({quality})" if quality and isinstance(error, ExpressionError) else text
 
     def note_failure(self, failure: NodeError) -> None:
         facts = self.run.facts
@@ -102,6 +102,9 @@ class Execution:
     def add_work(self, change: int) -> None:
         """Count the nodes that are at work. With none, the run waits and frees its slot."""
         self._work += change
+        self._report()
+
+    def _report(self) -> None:
         run = self.run
         if run.ended or self.frozen:
             return
@@ -110,8 +113,8 @@ class Execution:
         run.status = "waiting" if waits else "running"
         run.error = next(iter(waits.values()))[0] if waits else None
         if waits and not all(timed for _, timed in waits.values()):
-            self._stop_timer()
-        elif self._timer is None and not run.facts.retry_at:
+            self._stop_timers()
+        elif self._timer is None and self._retry_timer is None:
             left = run.plan.pipeline.timeout - run.facts.spent
             self._timer = asyncio.get_running_loop().call_later(left, self._time_out)
             self._timed_since = monotonic()
@@ -130,9 +133,9 @@ class Execution:
             del self._waits[token]
             self.add_work(1)
 
-    def _stop_timer(self) -> None:
-        if self._timer:
-            self._timer.cancel()
+    def _stop_timers(self) -> None:
+        for timer in filter(None, (self._timer, self._retry_timer)):
+            timer.cancel()
         if self._timed_since:
             self.run.facts.spent += monotonic() - self._timed_since
         self._timer = self._timed_since = None
@@ -165,24 +168,24 @@ class Execution:
 
     def _wait_to_retry(self, pause: float) -> None:
         facts, now = self.run.facts, clock.now()
-        self._stop_timer()
+        self._stop_timers()
         facts.retry_at = facts.retry_at or now + round(pause * clock.SECOND)
         left = min(pause, (facts.retry_at - now) / clock.SECOND)
-        self._timer = asyncio.get_running_loop().call_later(left, self._retry)
+        self._retry_timer = asyncio.get_running_loop().call_later(left, self._retry)
         self._waits = {self: (f"{facts.failure}; retrying in {format_duration(pause)}", True)}
-        self.add_work(0)
+        self._report()
 
     def _retry(self) -> None:
         facts = self.run.facts
         facts.attempt, facts.failure, facts.retry_at, facts.spent = facts.attempt + 1, None, 0, 0
-        self._waits = self._timer = None
+        self._waits = self._retry_timer = None
         self.save()
         self.start()
 
     def _finish(self, status: RunStatus, error: str | None) -> None:
         run = self.run
-        if self._timer:
-            self._timer.cancel()
+        if self._timer or self._retry_timer:
+            self._stop_timers()
         took = self.elapsed_us()
         run.status, run.error, run.facts.spent = status, error, 0
         run.ended, run.duration_ms = clock.now(), (took + 500) // 1000
@@ -196,6 +199,8 @@ class Execution:
             for visit in run.visits.values():
                 if visit.status == "running":  # it was under way before a restart
                     visit.status = "cancelled"
+                    for outlet in self.lane.outlets.values() if visit.entry else ():
+                        outlet.withdraw(visit.entry, "its run stopped")
         walk, self.walk = self.walk, None  # no cycle is left for the garbage collector
         self.lane.release(self)
         self.lane.finish(run, took, walk)

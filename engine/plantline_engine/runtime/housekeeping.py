@@ -12,6 +12,7 @@ from sqlalchemy.exc import DBAPIError
 from plantline_engine.model.units import format_size
 from plantline_engine.runtime import clock
 from plantline_storage import historian, retention, runs
+from plantline_storage.database import StorageError
 
 if TYPE_CHECKING:
     from plantline_engine.runtime.engine import Engine
@@ -65,8 +66,8 @@ async def prune(engine: "Engine") -> None:
         await asyncio.sleep(_PRUNE_EVERY)
         try:
             await _prune(engine, thoroughly=lap % _THOROUGH_EVERY == 0)
-        except (DBAPIError, sqlite3.Error) as error:
-            log.warning("history could not be pruned: %s", engine.database.explain(error))
+        except (DBAPIError, sqlite3.Error, StorageError) as error:
+            log.warning("history could not be pruned: %s", getattr(error, "orig", error))
 
 
 async def _prune(engine: "Engine", thoroughly: bool) -> None:

@@ -24,8 +24,6 @@ from plantline_storage.run_ids import id_of
 if TYPE_CHECKING:
     from plantline_engine.runtime.engine import Engine
 
-_ENDED = ("completed", "completed_with_errors", "failed", "cancelled")
-
 
 class ChangeFilter:
     """Remembers each series' last value, in memory: after a restart the first always passes."""
@@ -171,7 +169,7 @@ class Listener(Supervised):
             return self.name in started or self.lane.queue.count > 0
         if run.status == "queued":
             return run in self.lane.queue.head or self.lane.queue.is_on_disk(run.key)
-        return run.status not in _ENDED
+        return not run.ended
 
     async def client(self) -> Any:
         link = self.engine.link(str(self.node.connection_name))

@@ -90,19 +90,28 @@ class Operator:
 
     async def _retry(self, row: runs.StoredRun, allow_commands: bool) -> str:
         lane, old = self._engine.lane(row.pipeline), read_facts(row.facts)
-        # The current version, so that a mended pipeline mends the run.
-        plan = lane.plan if old.start in lane.plan.stations else await lane.plan_of(row.version)
+        failed_on = await lane.plan_of(row.version)
+        # A stateful node has counted this input once, and may have passed on all that it held.
+        inherited = [
+            visit
+            for visit in read_visits(row.visits or b"[]")
+            if visit.status == "completed"
+            and (s := failed_on.stations.get(visit.node))
+            and s.stateful
+        ]
+        # The current version, so that a mended pipeline mends the run; unless the run cannot fit.
+        fits = {old.start, *(visit.node for visit in inherited)} <= lane.plan.stations.keys()
+        plan = lane.plan if fits else failed_on
         self._check_open(lane)
-        facts = Facts(old.start, clock.now() if allow_commands else old.origin, old.depth)
+        # After a command that expired or may have been carried out, another needs a yes.
+        origin = clock.now() if allow_commands else None if old.final else old.origin
+        facts = Facts(old.start, origin, old.depth)
         facts.retry_of, facts.flush = row.key, old.flush
         run = lane.admit(plan, "manual", decode(row.trigger), facts)
-        # A stateful node has counted this input once, and may have passed on all that it held.
-        for visit in read_visits(row.visits or b"[]"):
-            station = plan.stations.get(visit.node)
-            if station and station.stateful and visit.status == "completed":
-                visit.offset_us = visit.took_us = 0
-                run.visits[visit.node, visit.at] = visit
-                run.unsaved.append(visit)
+        for visit in inherited:
+            visit.offset_us = visit.took_us = 0
+            run.visits[visit.node, visit.at] = visit
+            run.unsaved.append(visit)
         self._close(row, msgspec.structs.replace(old, retried_as=run.key))
         return id_of(run.key)
 

@@ -108,6 +108,8 @@ class Outlet:
 
     def _set_expiry(self, entry: Entry, run: Run, node: Output) -> None:
         born = run.facts.origin if node.policy.confirm else entry.produced_at
+        if born is None and run.facts.retry_of:
+            raise NodeError("this retry sends no command unless you allow commands", final=True)
         if born is None:
             raise NodeError(
                 "a message of unknown age (retained, from a backlog, or held by a node) drives "
@@ -146,7 +148,7 @@ class Outlet:
         if (
             state == "refused"
             and self.policy.overflow != "hold"
-            and not done[0].fate
+            and not done[0].is_command
             and self.refusals.bytes >= self.policy.max_bytes
         ):
             state, reason = "discarded", _OVERFLOW
@@ -156,7 +158,7 @@ class Outlet:
             self.gauge.lost += len(done)
         if self.drill:
             self.drill.settled(done, state)
-        if state == "refused" and done[0].fate:
+        if state == "refused" and done[0].is_command:
             state = "rejected"
         elif state == "refused":
             self.refusals.add(done[0].key, done[0].size)
@@ -205,28 +207,31 @@ class Outlet:
             self.settle([entry], "discarded", reason)
         return entry is not None and not entry.withdrawn
 
-    async def discard_waiting(self, reason: str, key: int | None = None) -> int:
+    async def discard_one(self, key: int, reason: str) -> int:
+        async with self.courier.paused:
+            await self.journal.committed()
+            stored = await entries.get(self.journal.database, [key])
+            found = [entry for entry in self.backlog.head if entry.key == key] or [
+                self._from_row(row)
+                for row in stored
+                if (row.pipeline, row.node, row.type, row.state) == (*self.owner, "waiting")
+                and self.backlog.is_on_disk(key)
+            ]
+            self.settle(found, "discarded", reason)
+            return len(found)
+
+    async def discard_waiting(self, reason: str) -> int:
+        """All that waits now; not what is added meanwhile."""
         async with self.courier.paused:
             last, count = self.journal.next_key(clock.now()), 0
-            if key is not None:
-                await self.journal.committed()
-                stored = await entries.get(self.journal.database, [key])
-                one = [e for e in self.backlog.head if e.key == key] or [
-                    self._from_row(row)
-                    for row in stored
-                    if (row.pipeline, row.node, row.type, row.state) == (*self.owner, "waiting")
-                    and self.backlog.is_on_disk(key)
-                ]
-                self.settle(one, "discarded", reason)
-                return len(one)
             while self.backlog.count:
                 if not self.backlog.head:
                     await self.backlog.refill()
-                    continue
-                if not (some := [entry for entry in self.backlog.head if entry.key < last]):
+                elif some := [entry for entry in self.backlog.head if entry.key < last]:
+                    self.settle(some, "discarded", reason)
+                    count += len(some)
+                else:
                     break
-                self.settle(some, "discarded", reason)
-                count += len(some)
             return count
 
     async def _load(self, after: int) -> Sequence[Entry]:

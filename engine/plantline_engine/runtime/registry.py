@@ -185,6 +185,10 @@ class Registry:
             self._engine.notify("definitions")
 
     def _check_no_backlog_for(self, connection: str) -> None:
+        for lane in self._engine.lanes.values():
+            plans = {run.plan for run in (*lane.queue.head, *(e.run for e in lane.active.values()))}
+            if any(("connection", connection) in validation.used_by(p.definition) for p in plans):
+                raise Conflict(f"unfinished runs of '{lane.name}' still need '{connection}'")
         for outlet in self._engine.outlets():
             if outlet.node.connection_name == connection and outlet.backlog.count:
                 raise Conflict(

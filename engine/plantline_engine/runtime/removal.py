@@ -1,6 +1,7 @@
 """Takes a pipeline out of the engine, without losing anything that nobody chose to give up."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 
 from plantline_engine.model.errors import Conflict
@@ -22,7 +23,7 @@ async def wind_down(lane: Lane, notice: Notice, discard: bool) -> str:
     try:
         for listener in engine.listeners.by_pipeline.get(lane.name, ()):
             await listener.stopped()
-        await _drained(lane, _GRACE)
+        await _wait_until(lane, lambda: not any(_in_flight(lane).values()), _GRACE)
         if (left := _leftovers(lane)) and not discard:
             raise Conflict(f"'{lane.name}' still has {left}; deal with them, or discard them")
         if left:
@@ -62,10 +63,10 @@ def _leftovers(lane: Lane) -> str:
     return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
 
 
-async def _drained(lane: Lane, seconds: float, what: str = "") -> None:
+async def _wait_until(lane: Lane, done: Callable[[], bool], seconds: float) -> None:
     with suppress(TimeoutError), lane.engine.changes.subscribed() as changes:
         async with asyncio.timeout(seconds):
-            while any(count for name, count in _in_flight(lane).items() if what in name):
+            while not done():
                 await changes.something_changed.wait()
                 changes.something_changed.clear()
 
@@ -76,7 +77,7 @@ async def _give_up(lane: Lane, notice: Notice) -> None:
     async for keys in history.keys(engine.database, unfinished):
         await engine.operator.cancel(keys, engine.notice(notice.by, "the pipeline was deleted"))
     lane.alarms.clear()
-    await _drained(lane, _LONGEST_WRITE, "runs")
+    await _wait_until(lane, lambda: not lane.active, _LONGEST_WRITE)
     if lane.active:
         raise Conflict(f"a run of '{lane.name}' is in the middle of a write; try again")
     await engine.journal.committed()

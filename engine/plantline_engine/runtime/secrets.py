@@ -47,8 +47,8 @@ class Secrets:
                 "secret": f"set it with 'plantline secret set {secret.name}'",
             }
             raise Down(f"{secret.source} cannot be found: {advice[secret.store]}") from None
-        except (OSError, ValueError) as error:
-            cause = getattr(error, "strerror", "it is not UTF-8 text")
+        except (OSError, ValueError, BadInput) as error:
+            cause = "it is not UTF-8 text" if isinstance(error, ValueError) else error
             raise Down(f"{secret.source} cannot be read: {cause}") from None
         self.hide(value)
         return value
@@ -72,7 +72,12 @@ class Secrets:
 
     def stored(self) -> dict[str, str]:
         file = self.workspace.secrets
-        return msgspec.json.decode(file.read_bytes(), type=dict[str, str]) if file.exists() else {}
+        try:
+            return msgspec.json.decode(file.read_bytes(), type=dict[str, str])
+        except FileNotFoundError:
+            return {}
+        except ValueError as error:
+            raise BadInput(f"{file} is damaged ({error}); mend or remove it") from None
 
     def store(self, name: str, value: str | None) -> None:
         if not re.fullmatch(r"[\w.-]{1,100}", name):

@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import random
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterator
+from contextlib import contextmanager
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
@@ -49,6 +50,10 @@ class Supervised:
         elif state in ("up", "paused") and self.engine.listening:
             log.info("%s is %s", self.title, f"{state}: {error}" if error else state)
         self.engine.notify("links")
+
+    @property
+    def wanted(self) -> bool:
+        return self._task is not None
 
     def start(self) -> None:
         if self._task is None:
@@ -110,16 +115,37 @@ class Link(Supervised):
         """Rises each time that the link comes up."""
         self.probing = asyncio.Lock()
         """Held to send a suspect message, so that its harm is not blamed on another."""
+        self._requests = 0
+        self._released = False
         self._given_up: asyncio.Future[None] | None = None
 
     @property
     def up(self) -> bool:
-        return self.health.state == "up"
+        return self.health.state == "up" and not self._released
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Around a request."""
+        self._requests += 1
+        try:
+            yield
+        finally:
+            self._requests -= 1
+            if self._released:
+                self.release()
+
+    def release(self) -> None:
+        """Close once no request is under way. Whoever needs it next opens it afresh."""
+        self._released = self._requests > 0
+        if not self._released:
+            self.stop()
+            self.engine.notify("links")
 
     async def ready(self) -> Any:
         """The client. Waits for a first attempt to connect, but not through an outage."""
-        self.start()
-        await self.engine.until(lambda: self.health.state != "connecting")
+        while self._released or self.health.state in ("idle", "paused", "connecting"):
+            self.start()
+            await self.engine.next_change()
         if not self.up:
             raise Down(f"{self.title} is {self.health.state}: {self.health.error}")
         return self.client

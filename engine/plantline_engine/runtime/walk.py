@@ -124,7 +124,7 @@ class Walk:
                         continue
                 except Exception as error:
                     context.visit.sources = (source,)
-                    cause = self.execution.lane.engine.explain(error)
+                    cause = self.execution.explain(error)
                     self.fail(context, NodeError(f"edge from '{source}': {cause}"), passes=False)
                     return False
             sources.append(source)

@@ -105,7 +105,7 @@ class Context(Scope, Protocol):
         """Call back once this node's result is on disk. Return next, with no await between."""
 
     async def client(self) -> Any:
-        """The open client of the node's connection. Raises `Down` if there is none."""
+        """For a node with an effect: the open client of its connection."""
 
     async def sleep(self, seconds: float) -> None:
         """Park the run. After a restart it waits only for what is left."""

@@ -9,7 +9,7 @@ import signal
 import sys
 from importlib import import_module
 
-from plantline_engine.model.errors import PlantlineError
+from plantline_engine.model.errors import BadInput, PlantlineError
 from plantline_tui.cli.app import app, hoist_workspace
 from plantline_tui.cli.output import say
 
@@ -23,9 +23,9 @@ def load_commands() -> None:
 def main() -> None:
     # httpx would load a command line of its own, which takes longer than most of our commands.
     sys.modules["httpx._main"] = None  # type: ignore[assignment]
-    load_commands()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
+        load_commands()
         app(hoist_workspace(sys.argv[1:]), prog_name="plantline")
     except PlantlineError as error:
         for problem in error.problems:
@@ -35,6 +35,9 @@ def main() -> None:
         sys.exit(error.exit_code)
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
+    except UnicodeEncodeError:
+        say("error: an argument is not UTF-8 text; set the terminal to UTF-8")
+        sys.exit(BadInput.exit_code)
     except Exception as error:
         if os.environ.get("PLANTLINE_DEBUG"):
             raise

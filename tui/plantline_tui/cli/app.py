@@ -58,16 +58,18 @@ def hoist_workspace(arguments: list[str]) -> list[str]:
             break
         if argument.partition("=")[0] in ("--workspace", "-w"):
             end = n + (1 if "=" in argument else 2)
+            if end > len(arguments):
+                raise BadInput(f"{argument} needs a folder")
             return arguments[n:end] + arguments[:n] + arguments[end:]
     return arguments
 
 
-def ask(call: Call[R]) -> R:
+def ask(call: Call[R], *, patient: bool = False) -> R:
     from plantline_engine.client import Client
 
     async def asking() -> R:
         async with Client(workspace()) as engine:
-            return await engine.ask(call, timeout=None if call.changes else 60)
+            return await engine.ask(call, timeout=None if patient or call.changes else 60)
 
     return asyncio.run(asking())
 

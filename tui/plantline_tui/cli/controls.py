@@ -56,7 +56,7 @@ def estop(
 
 @app.command()
 def resume(
-    reason: Reason,
+    reason: Reason = "",
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what is held.")] = False,
 ) -> None:
     """Lift an emergency stop or a safe start. Held commands are discarded, not sent."""

@@ -53,8 +53,11 @@ def run(
     """Run a pipeline once in a throwaway workspace, and print its result as JSON."""
     files, value, seconds = read_files(paths), read_input(source), parsed(parse_duration, patience)
     from plantline_engine.api.one_run import run_once
+    from plantline_tui.launch import refuse_while_stopped
 
     home, user = workspace(), login_of(os.getuid())
+    if not sandbox:
+        asyncio.run(refuse_while_stopped(home))
     finished = asyncio.run(
         run_once(files, pipeline, value, home=home, by=user, sandbox=sandbox, patience=seconds)
     )

@@ -50,13 +50,15 @@ def trigger(
     as_json: AsJson = False,
 ) -> None:
     """Fire a pipeline by hand, and print the run's id."""
-    outcome = ask(calls.Fire(name, read_input(source), node, wait))
+    outcome = ask(calls.Fire(name, read_input(source), node, keep_result=wait))
+    if not as_json:
+        print(outcome.id, flush=True)  # known even if the wait is cut short
+    if wait:
+        outcome = ask(calls.AwaitRun(outcome.id), patient=True)
     if as_json:
         show_json(outcome)
-    else:
-        show_line(outcome.id)
-        if wait:
-            say(f"{outcome.status}: {outcome.error or json_text(outcome.result)[:2000]}")
+    elif wait:
+        say(f"{outcome.status}: {outcome.error or json_text(outcome.result)[:2000]}")
     if outcome.status in ("failed", "cancelled"):
         raise typer.Exit(1)
 

@@ -68,7 +68,9 @@ async def act_on_entries(call: calls.ActOnEntries, caller: Caller) -> int:
     key, why, count = key_of(call.id) if call.id else None, f"by {notice.by}: {notice.reason}", 0
     for outlet in _outlets(caller, call.pipeline, call.node):
         if call.state == "waiting":
-            count += await outlet.discard_waiting(why, key)
+            count += await (
+                outlet.discard_one(key, why) if key is not None else outlet.discard_waiting(why)
+            )
             continue
         keys = await outlet.refusals.matching(key, call.cause)
         if discard:

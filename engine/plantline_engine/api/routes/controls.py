@@ -5,7 +5,7 @@ import asyncio
 from plantline_engine.api.routes import Caller, route
 from plantline_engine.insight.status import engine_status
 from plantline_engine.model import calls
-from plantline_engine.model.records import AuditEntry
+from plantline_engine.model.records import AuditEntry, Notice
 from plantline_engine.model.status import EngineStatus, Load, Stopped
 from plantline_engine.runtime import clock
 from plantline_engine.workspace import Hold
@@ -21,6 +21,8 @@ async def get_status(call: calls.GetStatus, caller: Caller) -> EngineStatus:
 async def emergency_stop(call: calls.EmergencyStop, caller: Caller) -> Stopped:
     engine, notice = caller.engine, caller.notice(call.reason, required=True)
     engine.workspace.confirm(call.confirm)
+    if call.asked:
+        notice = Notice(notice.by, notice.reason, call.asked)
     stopped = engine.controls.stop(call.scope, notice)
     if engine.journal.fault:
         engine.controls.hold_on_disk(Hold(call.scope, notice))

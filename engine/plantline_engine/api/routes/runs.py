@@ -39,9 +39,15 @@ async def fire(call: calls.Fire, caller: Caller) -> Outcome:
     engine = caller.engine
     run = engine.operator.fire(call.pipeline, call.input, call.trigger, caller.user)
     engine.audit(caller.notice(), "fired", f"pipeline {call.pipeline}", f"run {run.id}")
+    run.facts.awaited = call.keep_result
     if call.wait:
         return await engine.outcomes.of(run.key)
     return Outcome(run.id, call.pipeline, "queued")
+
+
+@route
+async def await_run(call: calls.AwaitRun, caller: Caller) -> Outcome:
+    return await caller.engine.outcomes.of_stored((await history.find(caller.engine, call.id)).key)
 
 
 @route
