@@ -208,6 +208,19 @@ async def test_a_run_that_resumes_is_not_counted_again(plant, world):
     assert await delivered(world, 2) == [[1, 2], [3, 4]]
 
 
+async def test_crashes_in_a_stream_neither_lose_nor_repeat_an_item(plant, world):
+    node = "{type: buffer, max_count: 7, max_age: 20ms}"
+    await plant.apply(chain(PASS, node, PASS, OUT, run_order="in_order"))
+    for value in range(60):
+        plant.engine.operator.fire("test", value, None, "tester")
+    for seen in (5, 20, 35):
+        await eventually(lambda seen=seen: seen in world.calls)
+        await plant.crash()
+    await eventually(lambda: any(59 in batch for batch in world.delivered))
+    batches = dict.fromkeys(map(tuple, world.delivered))  # one in flight may be sent again
+    assert [item for batch in batches for item in batch] == list(range(60))
+
+
 @pytest.mark.parametrize("history", ["minimal", "standard"])
 @pytest.mark.parametrize("node", ["buffer, max_count: 2", "buffer, max_age: 10ms"])
 async def test_a_retry_passes_the_same_batch_on_and_counts_nothing(plant, world, history, node):
@@ -312,6 +325,7 @@ async def test_a_pipeline_that_holds_items_is_deleted_only_on_purpose(plant):
 HOLDS = {
     "maintenance": (calls.SetMaintenance(True, "service"), calls.SetMaintenance(False, "done")),
     "estop": (calls.EmergencyStop("all", "a drill", "plant"), calls.Resume("over")),
+    "outputs": (calls.EmergencyStop("outputs", "a drill", "plant"), calls.Resume("over")),
     "pipeline": (calls.SetEnabled("test", False), calls.SetEnabled("test", True)),
     "node": (calls.SetEnabled("test", False, "n1"), calls.SetEnabled("test", True, "n1")),
 }

@@ -95,7 +95,8 @@ class Buffer(Step):
 
     mode: Literal["collect", "sliding"] = "collect"
     """`collect` passes each item on once. `sliding` passes the latest items on with each run,
-    once the window is full, or from the start if there is a `max_age`."""
+    once the window is full, or from the start if there is a `max_age`. A change of mode applies
+    to the items already held."""
     max_count: int = Field(default=100, ge=1, le=10_000)
     """The most items in a batch or window."""
     max_bytes: Size = Field(default=PAYLOAD_BYTES, ge=3, le=PAYLOAD_BYTES)

@@ -57,8 +57,8 @@ def _link(info: TypeInfo) -> str:
 def _index(infos: list[TypeInfo]) -> str:
     return _page(
         "Nodes and connections",
-        "`plantline nodes TYPE` prints the same in a terminal. [Common settings](nodes/common.md) has "
-        "what all nodes take, and the settings of pipelines and other documents.",
+        "`plantline nodes TYPE` prints the same in a terminal. [Common settings](nodes/common.md) "
+        "has what all nodes take, and the settings of pipelines and other documents.",
         "Each example runs in the tests, in a sandbox: `node` is what goes in a pipeline, `input` "
         "is what reaches it (after the runs in `before`), and `result` is what it gives.",
         _table("Type,Category,Does", ((_link(i), i.category, summary(i)) for i in infos)),

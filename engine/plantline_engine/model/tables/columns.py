@@ -107,7 +107,7 @@ class Column:
     def _misfit(self, cell: Cell) -> TableError:
         return self._fault(
             cell,
-            f"is not a {self.type} like the others; mend it, set first_line if it is above the "
+            f"is not a {self.type}; mend it, set first_line if it is above the "
             f"data, or set types: {{{self.name}: text}}",
         )
 
