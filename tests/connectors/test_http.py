@@ -203,6 +203,7 @@ async def test_a_buffer_outlasts_an_outage_and_sends_in_order_under_stable_keys(
     service.replies.append(hang_up)
     service.will(500)
     service.will(200, b"x" * 2**17)
+    service.will(303, Location="/receipt")
     await plant.start()
     await plant.until(calls.ListBuffers(), lambda buffers: not buffers[0].waiting)
     assert [seen.body for seen in service.seen] == [b"0"] * 4 + [b"1", b"2"]

@@ -145,7 +145,8 @@ async def test_a_connection_is_kept_until_the_caller_says_otherwise(plant, port)
 
 async def test_a_query_is_the_result_when_there_is_no_body(plant, caller):
     await plant.apply(hooked("methods: GET, respond: result"))
-    assert (await caller.get("/in?line=1&part=A%207")).json() == {"line": "1", "part": "A 7"}
+    query = {"key": "A 7", "pass": "1", "author": "shift 2"}
+    assert (await caller.get("/in", params=query)).json() == query
 
 
 async def test_a_body_past_the_limit_is_refused_however_it_is_sent(plant, caller, port):

@@ -131,6 +131,45 @@ async def test_approvals_in_nested_loops_are_decided_one_by_one_across_a_restart
     await eventually(lambda: world.delivered == ["c", "b"])
 
 
+async def test_a_loop_resumes_with_the_items_that_it_began_with(plant, world):
+    await plant.apply(chain(loop("{type: mock.call, gate: go}", items="'[Date.now()]'")))
+    run = await plant.fire()
+    await eventually(lambda: world.calls)
+    await plant.crash()
+    world.gates["go"].set()
+    assert (await plant.reaches(run, "completed")).nodes[1].result == world.calls[:1]
+
+
+async def test_no_retry_repeats_a_command_that_a_crash_left_unknown(plant, world):
+    def slow(bodies):
+        world.calls += bodies
+        return world.gates[bodies[0]].wait()
+
+    world.trouble, retry = slow, "{delay: 1ms}"
+    await plant.apply(
+        chain(loop("{type: mock.output, delivery: commands}", retry=retry), run_retry=retry)
+    )
+    let_through(world, 1)
+    run = await plant.fire([1, 2, 3])
+    await eventually(lambda: 2 in world.calls)
+    await plant.crash()
+    let_through(world, 2, 3)
+    assert "item 1: b1: the command was sent, but" in (await plant.reaches(run, "failed")).run.error
+    assert world.calls == [1, 2]
+
+
+async def test_a_parked_loop_keeps_its_version_through_an_edit_and_a_crash(plant):
+    await plant.apply(chain(loop("{type: approval}")))
+    run = await plant.fire([1, 2])
+    await plant.reaches(run, "waiting")
+    await plant.apply(chain("{type: mock.count}"))
+    await plant.crash()
+    for _ in range(2):
+        await plant.until(calls.ListApprovals(), bool)
+        await plant.ask(calls.Decide(run, approve=True))
+    assert (await plant.reaches(run, "completed")).nodes[1].result == [1, 2]
+
+
 async def test_cancelling_lets_a_write_finish_and_starts_no_more(plant, world):
     write = "{type: mock.call, gate: input, writes: true}"
     await plant.apply(chain(loop(loop(write, "{type: mock.count}", prefix="c"))))

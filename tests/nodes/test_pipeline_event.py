@@ -42,10 +42,9 @@ async def test_runs_that_end_as_the_engine_starts_are_seen(plant, world, cut):
     await plant.apply(chain("{type: mock.call, gate: go}", run_order="in_order"), watcher())
     runs = [await plant.fire(n) for n in range(3)]
     await eventually(lambda: world.calls)
-    await plant.stop() if cut == "restart" else None
-    world.gates["go"] = type(world.gates["go"])()
+    del world.gates["go"]  # the call in flight stays shut out, and the next goes through
     world.gates["go"].set()
-    await (plant.start() if cut == "restart" else plant.crash())
+    await getattr(plant, cut)()
     await eventually(lambda: len(world.delivered) == 3)
     assert [event["id"] for event in world.delivered] == runs
 

@@ -148,6 +148,7 @@ def test_a_day_and_a_weekday_combine_as_or_with_a_warning_and_a_preview(clock):
         ("interval: 99ms", ", interval: must be from 100ms to 365d"),
         ("interval: 1s, cron: 0 6 * * *", ", interval: set cron or interval, not both"),
         ("interval: 1h, timezone: UTC", ", timezone: an interval has no use for a time zone"),
+        ("interval: 1s, payload: {at: '{{ Date.now() }}'}", ", payload: it takes no {{ }}"),
         ("missed: skip", ": say when"),
     ],
 )

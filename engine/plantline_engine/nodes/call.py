@@ -11,7 +11,8 @@ class Call(Step):
 
     The run starts at that pipeline's manual trigger, or else its first, and only once even if the
     caller resumes after a restart. If it fails, so does this node; cancelling the caller cancels
-    it. With `wait: false` the node passes its own input on at once.
+    it. A retry starts a new run, which repeats all of the other pipeline's steps. With
+    `wait: false` the node passes its own input on at once.
     """
 
     type = "call"

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from plantline_engine.expressions import has_expression, to_text
 from plantline_engine.model.units import parse_zone
 from plantline_engine.sdk import Duration, Intake, Json, Pipeline, Skipped, Trigger, between, fault
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 RECHECK = 5.0
 """The longest sleep, in seconds, between two looks at the wall clock."""
-_STEP = 50
+_STEP = 500
 """The wall clock was set, if it gains or loses this many milliseconds between two looks."""
 _CORRECTION = 3 * 3600 * 1000
 """A step this large means that the old time was wrong, so nothing that went by it counts."""
@@ -40,6 +41,12 @@ class Interval:
 def wall_clock() -> int:
     """Milliseconds since 1970, as all instants here are."""
     return time_ns() // 10**6
+
+
+def _look() -> tuple[int, int]:
+    """The time, and its lead over the monotonic clock, which changes only when it is set."""
+    now = wall_clock()
+    return now, now - monotonic_ns() // 10**6
 
 
 class ScheduleTrigger(Trigger):
@@ -70,7 +77,7 @@ class ScheduleTrigger(Trigger):
     missed: Literal["skip", "run_once"] = "skip"
     """For fires that fell while the engine was down: count them, or also run the latest."""
     payload: Json = None
-    """The result of each fire."""
+    """The result of each fire, exactly as it is written."""
 
     @model_validator(mode="after")
     def _can_fire(self) -> Self:
@@ -82,6 +89,8 @@ class ScheduleTrigger(Trigger):
             raise fault(
                 "an interval has no use for a time zone; for times of day use cron", "timezone"
             )
+        if has_expression(to_text(self.payload)):
+            raise fault("it takes no {{ }}; compute that in a set node", "payload")
         self.timetable  # noqa: B018
         return self
 
@@ -114,17 +123,18 @@ class ScheduleTrigger(Trigger):
             yield "cron", "its hours are in UTC; set timezone, like Europe/Berlin, or to UTC"
 
     async def listen(self, intake: Intake) -> None:
-        now, ticks = wall_clock(), monotonic_ns() // 10**6
+        now, lead = _look()
         last = self._resume(intake, now)
         slot = self.timetable.after(last)
         intake.listening()
         while True:
             await asyncio.sleep(min(max(slot - now, 1) / 1000, RECHECK))
-            expected = now - ticks + (ticks := monotonic_ns() // 10**6)
-            now = wall_clock()
-            if stepped := abs(now - expected) > _STEP:
-                if self.interval or now < last - _CORRECTION:
-                    last = self._keep(intake, last + now - expected if self.interval else now)
+            lead_before, (now, lead) = lead, _look()
+            if stepped := abs(lead - lead_before) > _STEP:
+                if self.interval:
+                    last = self._keep(intake, last + lead - lead_before)
+                elif now < last - _CORRECTION:
+                    last = self._keep(intake, now)
             elif now < slot:
                 continue
             count, latest = self.timetable.due(last, now)

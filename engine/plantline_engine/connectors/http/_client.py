@@ -91,7 +91,9 @@ class Client:
                 kept = {k: v for k, v in request.headers.items() if k in _HARMLESS_HEADERS}
                 request = request._replace(headers=kept)
             async with _exchange(self._others if away else self._own, request) as response:
-                if response.is_success or response.status_code in accepted:
+                # 303 confirms a write, and a failure to fetch its receipt must not repeat it.
+                confirmed = response.status_code == 303 and most is None
+                if response.is_success or confirmed or response.status_code in accepted:
                     return await _reply(asked, response, most)
                 start = await _read(response, _GLANCE)
             if not response.has_redirect_location:

@@ -24,7 +24,10 @@ if TYPE_CHECKING:
 REDACTED = "[redacted]"
 _READ_TIMEOUT = 120.0
 
-_is_credential = lru_cache(maxsize=1024)(is_credential)
+
+@lru_cache(maxsize=1024)
+def _is_private_header(name: str) -> bool:
+    return bool(is_credential(name)) or name.endswith("key") or "session" in name
 
 
 class Deliveries:
@@ -120,11 +123,10 @@ class Hook:
             raise Rejection(400, "the body is cut short, or wrongly encoded") from None
 
     def _fire(self, request: web.BaseRequest, body: bytes, keep_result: bool) -> int:
-        query, headers = dict[str, Json](), dict[str, str]()
-        if request.rel_url.raw_query_string:
-            query = gather((name, self._shown(name, text)) for name, text in request.query.items())
+        query, headers = self._query_of(request), dict[str, str]()
         for spelling, text in request.headers.items():
-            text = self._shown(name := spelling.lower(), text)
+            name = spelling.lower()
+            text = self._shown(text, private=_is_private_header(name) and name != self._key_header)
             headers[name] = f"{headers[name]}, {text}" if name in headers else text
         metadata = {
             "method": request.method,
@@ -143,10 +145,16 @@ class Hook:
         assert key, "a webhook has no on_change"
         return key
 
-    def _shown(self, name: str, value: str) -> str:
-        if (self.token and self.token in value) or (
-            _is_credential(name) and name != self._key_header
-        ):
+    def _query_of(self, request: web.BaseRequest) -> dict[str, Json]:
+        if not request.rel_url.raw_query_string:
+            return {}
+        return gather(
+            (name, self._shown(text, private=bool(is_credential(name))))
+            for name, text in request.query.items()
+        )
+
+    def _shown(self, value: str, *, private: bool) -> str:
+        if private or (self.token and self.token in value):
             return REDACTED
         return value if value.isascii() else _sent(value).decode(errors="backslashreplace")
 

@@ -18,9 +18,11 @@ Method = Annotated[
 ]
 
 is_credential = re.compile(
-    "auth|token|secret|key$|cookie|pass(w|$)|pwd|signature|^sig$|session|credential|jwt", re.I
+    r"auth(?!or(?!i[sz]))|token|secret|cookie|passw|pwd|signature|^sig$|credential|jwt"
+    r"|(api|app|access|subscription|functions)[-_]?key",
+    re.IGNORECASE,
 ).search
-"""By the name of a header or of a query parameter."""
+"""By the name of a header or of a query parameter. `key`, `pass` and `author` are plant data."""
 
 
 def _header_name(name: str) -> str:
