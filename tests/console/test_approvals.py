@@ -14,6 +14,8 @@ async def test_approve_reject_and_replay(plant, console):
     await ui.type("aworn\n")
     await ui.sees("1 waiting", 'tool: "T5"', without=["Reason"])
     await ui.type("x\n")
+    await ui.is_on("[ Cancel ]")
+    await ui.press("right", "enter")
     await ui.sees("No run is waiting")
     ends = [(await plant.reaches(run_id, "completed")).nodes[-1] for run_id in ids]
     assert [node.ports for node in ends] == [("approved",), ("rejected",)]

@@ -34,7 +34,11 @@ async def test_concerns_come_worst_first_and_each_opens_its_view(plant, world, c
     ui = await console()
     expected = [
         ("store › n1", "Overview › Buffers", "pipeline=store"),
-        ("1 of 1 run had errors", 'pipeline="bad one" status=errors since=24h is=real', "1 run"),
+        (
+            "had errors in 24 h, last at",
+            'pipeline="bad one" status=errors since=24h is=real',
+            "1 run",
+        ),
         ("1 run waiting for a person", "Overview › Approvals", "May this run go on?"),
         ("1 dead letter", "is=dead-letter", "1 run"),
         ("sent no output", "is=silent", "✓ no output"),
@@ -70,7 +74,7 @@ async def test_low_disk_and_a_quiet_source(plant):
         trigger = replace(pipeline.triggers[0], health=Health("up", last), last_data=last)
         one = replace(pipeline, triggers=[replace(trigger, usual_gap=60)])
         return [
-            c.text for c in find_concerns(replace(engine, free_bytes=free_bytes), [one], [], [])
+            c.text for c in find_concerns(replace(engine, free_bytes=free_bytes), [one], [], [], {})
         ]
 
     assert found(100) == []

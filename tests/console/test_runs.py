@@ -136,9 +136,9 @@ async def test_sorts(plant, world, console):
     first, slow, last = [(await plant.run(0, name)).id[:8] for name in ("test", "slow", "test")]
     ui = await console("runs")
     for order, heading, top in [
-        ("slowest", "TOOK▼", slow),
-        ("oldest", "STARTED▲", first),
-        ("ended", "ENDED▼", last),
+        ("slowest", "TOOK ▼", slow),
+        ("oldest", "STARTED ▲", first),
+        ("ended", "ENDED ▼", last),
     ]:
         await ui.type(f"s{order}\n")
         await ui.sees(heading)
@@ -262,3 +262,17 @@ def test_a_filter_reads_back_as_it_was_written():
     assert (wanted.pipeline, wanted.statuses) == ('a "b" c', ("failed",))
     assert wanted.search == "O'Brien x=1"
     assert wanted.since < datetime.now(UTC) - timedelta(minutes=59)
+
+
+async def test_a_run_that_a_rule_rejected_is_no_real_failure(plant, console):
+    schema = "{kind: schema, name: heat, topics: line1/heat, max: 2, strict: true}"
+    await plant.apply(schema, chain("{type: uns.publish, topic: line1/heat}"))
+    run_id = (await plant.run(3)).id[:8]
+    ui = await console()
+    await ui.sees("1 failed", without=["had errors"])
+    await ui.press("3")
+    await ui.sees("✗ rejected", "rejected by a validation rule")
+    await ui.press("v")
+    await ui.sees("Runs › Violations", "line1/heat")
+    await ui.command("runs is=real")
+    await ui.sees("0 runs", without=[run_id])

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 from plantline_engine.model import calls
@@ -148,3 +151,15 @@ def test_text_always_fits_its_room(text):
     for width in range(12):
         assert width_of(fit([(text, ""), ("機x", "bad")], width)) == width
         assert all(width_of(line) <= max(width, 2) for line in wrap(text, width))
+
+
+def test_the_first_frame_waits_for_no_heavy_library():
+    script = """
+import sys
+from plantline_tui.cli import load_commands
+from plantline_tui.shell.app import Console
+load_commands()
+Console(None)
+print({"httpx", "lark", "psutil", "pydantic", "ruamel.yaml", "sqlalchemy"} & sys.modules.keys())
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

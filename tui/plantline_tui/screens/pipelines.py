@@ -20,13 +20,13 @@ from plantline_tui.shell.copying import copy
 from plantline_tui.shell.dialogs import Choice, Form, Picker, Question, Reader
 from plantline_tui.shell.listed import Listed, has_words, needs_row
 from plantline_tui.shell.terms import read_terms, write_terms
+from plantline_tui.shell.view import TALL
 from plantline_tui.widgets import metrics
 from plantline_tui.widgets.lines import Line, Words, joined
 from plantline_tui.widgets.table import Column, Table
 from plantline_tui.widgets.words import badge, clock, counted, sparkline
 
 _WINDOWS = {"1h": "hour", "24h": "24 hours", "7d": "7 days"}
-_TALL = 40
 
 
 def _labels(pipeline: PipelineStatus) -> str:
@@ -57,7 +57,7 @@ class PipelinesScreen(Listed[PipelineStatus]):
         super().__init__(Table(columns, lambda one: one.name, empty), wanted)
         self._all: list[PipelineStatus] = []
         self._metrics, self._skips = metrics.MetricsPanel(), metrics.SkipPanel()
-        self._skips.display = self.app.size.height >= _TALL
+        self._skips.display = self.app.size.height >= TALL
         self._skips_of = ""
 
     def body(self) -> ComposeResult:

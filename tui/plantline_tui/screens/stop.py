@@ -142,7 +142,8 @@ class EmergencyStop(Dialog[None]):
             finally:
                 self._is_busy = False
             if self.is_active:
-                self.app.switch_screen(StopReport(scope, stopped))
+                self.app.pop_screen()
+            self.app.push_screen(StopReport(scope, stopped))
 
     def _missing(self) -> str | None:
         if not self.scopes.cursor:

@@ -35,6 +35,7 @@ V = TypeVar("V", bound=Callable[..., View])
 
 SMALLEST = 80, 24
 _REATTACH_SECONDS = 0.5
+_FAINT = ", ".join(f"Canvas:ansi > .canvas--{ink}" for ink in ("muted", "wire", "step", "type"))
 
 
 class Tab(NamedTuple):
@@ -67,6 +68,9 @@ class TooSmall(Dialog[None]):
 class Console(App[None], inherit_bindings=False):
     ENABLE_COMMAND_PALETTE = False
     SUSPENDED_SCREEN_CLASS = "-screen-suspended"  # dims what lies under a dialog
+
+    # The terminal's own colours cannot be blended, so what would be faint is dim.
+    CSS = f"{_FAINT} {{ text-style: dim; }}"
 
     tabs: ClassVar[dict[str, Tab]] = {}
 
@@ -224,7 +228,7 @@ class Console(App[None], inherit_bindings=False):
         async def finish(rest: Awaitable[object]) -> None:
             try:
                 await rest
-            except PlantlineError as error:
+            except (PlantlineError, OSError) as error:
                 self._complain(error)
 
         try:
@@ -233,8 +237,9 @@ class Console(App[None], inherit_bindings=False):
         except PlantlineError as error:
             self._complain(error)
 
-    def _complain(self, error: PlantlineError) -> None:
-        self.say("\n".join([str(error), *map(str, error.problems)]), "bad")
+    def _complain(self, error: PlantlineError | OSError) -> None:
+        problems = error.problems if isinstance(error, PlantlineError) else []
+        self.say("\n".join(map(str, [error, *problems])), "bad")
 
     def _parse(self, line: str) -> tuple[Offer, str]:
         name, _, argument = line.strip().partition(" ")

@@ -51,11 +51,17 @@ async def palette(app: Console) -> None:
         app.perform(chosen)
 
 
+def _place_in_help(offer: Offer) -> tuple[bool, bool, str]:
+    """The stop, then the tabs in order, then other keys, and last what is only a command."""
+    key = "".join(offer.action.keys[:1])
+    return key != "!", not key, key if key.isdecimal() else "~"
+
+
 @action("help", "?", "f1", on=Console, footer="help")
 async def show_help(app: Console) -> None:
     """List the keys and commands."""
     groups: dict[str, dict[str, Offer]] = {"Here": {}, "Everywhere": {}, "Moving": {}}
-    for offer in app.offers():
+    for offer in sorted(app.offers(), key=_place_in_help):
         group = "Everywhere" if offer.owner is app else "Moving" if offer.action.minor else "Here"
         is_plumbing = offer.action.name in ("close", "interrupt") and offer.owner is app
         if not (is_plumbing or (offer.action.changes and app.read_only)):

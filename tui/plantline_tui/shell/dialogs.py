@@ -55,7 +55,7 @@ class Button(Note, can_focus=True):
 class Form(Dialog[T]):
     """Asks, and then calls `submit` with the answers. If that fails, the form stays and says why.
 
-    It is dismissed with what `submit` gives. With nothing to type in, it opens on Cancel.
+    It is dismissed with what `submit` gives. Until something is typed, Enter leads to Cancel.
     """
 
     DEFAULT_CSS = "Form .buttons { height: 1; margin: 1 0; }"
@@ -84,11 +84,16 @@ class Form(Dialog[T]):
             yield labelled(f"{question.label}:", field, width)
         yield Horizontal(self.cancel, self.confirm, classes="buttons")
 
+    @property
+    def _is_untouched(self) -> bool:
+        given = zip(self.questions, self.fields, strict=True)
+        return self.focused in self.fields and not any(q.required or f.value for q, f in given)
+
     @action("accept", "enter", footer="accept", minor=True)
     async def accept(self) -> None:
         if self.focused is self.cancel:
             self.close()
-        elif self.focused not in (self.confirm, *self.fields[-1:]):
+        elif self.focused not in (self.confirm, *self.fields[-1:]) or self._is_untouched:
             self.focus_next()
         elif not self._is_busy:
             for question, field in zip(self.questions, self.fields, strict=True):

@@ -7,7 +7,7 @@ from textual.app import ComposeResult
 
 from plantline_tui.shell.actions import action, actions_of
 from plantline_tui.shell.dialogs import Prompt
-from plantline_tui.shell.view import View, paragraphs
+from plantline_tui.shell.view import TALL, View, paragraphs
 from plantline_tui.widgets.lines import Line, Note, Words, line_of, rule, spread
 from plantline_tui.widgets.table import Listing
 
@@ -74,7 +74,7 @@ class Listed(View, Generic[T]):
         return [spread(left, [("  ", ""), *line_of(self.summary), (" ", "")], width)]
 
     def _details(self, width: int) -> list[Line]:
-        row, height = self.table.selected, self.about_height * (1 + (self.app.size.height >= 40))
+        row, height = self.table.selected, self.about_height * (1 + (self.app.size.height >= TALL))
         if row is None or not height:
             return [[]] * (height and height + 1)
         lines = paragraphs(*self.about(row))(width) + [[]] * height

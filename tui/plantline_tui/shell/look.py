@@ -45,11 +45,12 @@ THEMES = {
 DARK_PALETTE, LIGHT_PALETTE = _terminal_theme(_DARK), _terminal_theme(_LIGHT)
 
 _STAND_INS = {
-    **dict(zip("✓✗·●○◆■▲▼▶◀▸▾›…×→←↑↓↺–—•“”’", 'vx.*o*#^v><>v>~x><^v^--*""\'', strict=True)),
+    **dict(zip("✓✗·●○◆■▲▼▶◀▸▾›…×→←↑↓↺–—•“”’", 'vx.*o*#^v><+->~x><^v^--*""\'', strict=True)),
     **dict(zip("▁▂▃▄▅▆▇█░▒▓▌▏", "_.-=+*%#.:%||", strict=True)),
     **dict.fromkeys("─━╌", "-"),
     **dict.fromkeys("│┃║╎", "|"),
     "═": "=",
+    "µ": "u",
 }
 
 

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 R = TypeVar("R")
 A = TypeVar("A")
 
+TALL = 40
+"""From this many rows on, views show more at once."""
 _MESSAGE_SECONDS, _MESSAGE_LINES = 8, 4
 _REST = 5
 """A screen rests this many times as long as a load took, so that it never hogs the engine."""
@@ -105,7 +107,7 @@ class Surface(Screen[R], inherit_bindings=False):
                 await self.load()
             except NoEngine:
                 pass  # the header says so, and reattaching loads again
-            except PlantlineError as error:
+            except (PlantlineError, OSError) as error:
                 self.say(str(error), "bad")
             self.footer.repaint()
             self._loaded_at = time.monotonic()

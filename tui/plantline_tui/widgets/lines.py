@@ -106,8 +106,20 @@ def under_cursor(line: Line, *, focused: bool = True) -> Line:
     if focused:
         # Bars in reverse would read as their opposite.
         return [(text, ink if "bars" in ink else "cursor") for text, ink in line]
-    marked = [("▸", "key"), *line[1:]] if line[0][0] == " " else line
+    marked = [("›", "key"), *line[1:]] if line[0][0] == " " else line
     return [(text, f"{ink} strong") for text, ink in marked]
+
+
+def _merged(line: Line) -> Line:
+    """Each span costs escape codes on the link, and a blank looks the same in any ink but one."""
+    spans = line[:1]
+    for text, ink in line[1:]:
+        before, last = spans[-1]
+        if ink == last or (text.isspace() and "cursor" not in ink + last):
+            spans[-1] = before + text, last
+        else:
+            spans.append((text, ink))
+    return spans
 
 
 class Lines(Widget):
@@ -137,7 +149,9 @@ class Lines(Widget):
         if self._painted_size != size:
             self._painted, self._painted_size = self.paint(*size), size
         line, base = self._painted[y] if y < len(self._painted) else [], self.rich_style
-        segments = [Segment(text, _style(base, ink)) for text, ink in fit(line, size.width)]
+        segments = [
+            Segment(text, _style(base, ink)) for text, ink in _merged(fit(line, size.width))
+        ]
         return Strip(segments, size.width)
 
 

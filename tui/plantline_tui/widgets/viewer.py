@@ -9,7 +9,7 @@ from textual.app import ComposeResult
 from textual.containers import Vertical
 
 from plantline_engine.model.units import format_size
-from plantline_engine.model.values import Json
+from plantline_engine.model.values import Json, encode
 from plantline_tui.shell.actions import action
 from plantline_tui.widgets.lines import Line, Note, Span, width_of, wrap
 from plantline_tui.widgets.table import Listing
@@ -65,7 +65,7 @@ class Viewer(Listing[Row]):
 
     def show_value(self, value: Json) -> None:
         """Any JSON value. It, or any value within it, may be `Prose`."""
-        if not self.rows or value != self.value:
+        if not self.rows or encode(value) != encode(self.value):  # to Python, 1 == True
             self.value, self._turned = value, {}
             self.show(list(self._flatten((), value)), cursor=0)
 

@@ -67,7 +67,9 @@ def age(moment: datetime) -> str:
 
 
 def took(milliseconds: float) -> str:
-    return f"{milliseconds:.2f}ms" if 0 < milliseconds < 1 else format_duration(milliseconds / 1000)
+    if milliseconds >= 1:
+        return format_duration(milliseconds / 1000)
+    return f"{int(milliseconds * 1000)}µs" if milliseconds >= 0.001 else "<1ms"
 
 
 def counted(count: int, thing: str) -> str:

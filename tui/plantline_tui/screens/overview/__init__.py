@@ -3,16 +3,17 @@
 from textual.app import ComposeResult
 
 from plantline_engine.model import calls
+from plantline_engine.model.records import RunStatus, RunSummary
 from plantline_engine.model.status import ConnectionStatus, EngineStatus, PipelineStatus
 from plantline_engine.model.units import format_size
 from plantline_tui.screens import controls
-from plantline_tui.screens.overview.concerns import Concern, Severity, find_concerns
+from plantline_tui.screens.overview.concerns import Concern, Severity, find_concerns, real_failures
 from plantline_tui.shell.actions import action
-from plantline_tui.shell.app import tab
+from plantline_tui.shell.app import SMALLEST, tab
 from plantline_tui.shell.copying import copy
 from plantline_tui.shell.listed import Listed, has_words, needs_row
 from plantline_tui.widgets.lines import Line, Note, Words, fit, joined, rule, width_of
-from plantline_tui.widgets.metrics import rate_words
+from plantline_tui.widgets.metrics import health_words, rate_words
 from plantline_tui.widgets.table import Column, Table
 from plantline_tui.widgets.words import age, badge, counted, sparkline
 
@@ -26,8 +27,9 @@ _COLUMNS: list[Column[Concern]] = [
     Column("", lambda one: _SIGNS[one.severity], 7),
     Column("", lambda one: (one.subject, "strong"), 14),
     Column("", lambda one: one.text, 44, most=0),
-    Column("", lambda one: (f":{one.command}", "muted"), most=60, from_width=150),
+    Column("", lambda one: (f":{one.command}", "muted"), most=70, from_width=150),
 ]
+_WITH_ERRORS: tuple[RunStatus, ...] = ("failed", "completed_with_errors")
 _ALL_WELL = "✓ Nothing needs attention."
 _NOTHING_YET = "No pipelines yet. Press 2 and then n to make one, or run 'plantline apply FILE'."
 
@@ -43,6 +45,8 @@ class OverviewScreen(Listed[Concern]):
     def __init__(self, wanted: str = "") -> None:
         super().__init__(Table(_COLUMNS, lambda one: (one.kind, one.subject), _ALL_WELL), wanted)
         self._plant = Note(classes="plant")
+        self._failures: dict[str, RunSummary] = {}
+        self._failure_counts: dict[str, int] = {}
 
     def body(self) -> ComposeResult:
         yield from (*super().body(), self._plant)
@@ -52,7 +56,9 @@ class OverviewScreen(Listed[Concern]):
         connections = await self.ask(calls.ListConnections())
         buffers = await self.ask(calls.ListBuffers())
         engine = self.app.status or await self.ask(calls.GetStatus())
-        found = find_concerns(engine, pipelines, connections, buffers)
+        found = find_concerns(
+            engine, pipelines, connections, buffers, await self._last_failures(pipelines)
+        )
         rows = [one for one in found if has_words(self.wanted, one.kind, one.subject, one.text)]
         if not self.wanted:
             self.table.empty = _ALL_WELL if pipelines else _NOTHING_YET
@@ -61,13 +67,23 @@ class OverviewScreen(Listed[Concern]):
         self.show_rows(rows, f"{len(rows):,} to look at, worst first" if rows else "")
         if was_at_top:
             self.table.move_to(0)
-        most = max(self.app.size.height // 8, 1)
+        spare = max(self.app.size.height - SMALLEST[1], 0) // 3
         self._plant.show(
             lambda width: [
                 *_throughput(engine, pipelines, width),
-                *_connections(connections, width, most),
+                *_busiest(pipelines, spare),
+                *_connections(connections, width, spare + 1),
             ]
         )
+
+    async def _last_failures(self, pipelines: list[PipelineStatus]) -> dict[str, RunSummary]:
+        """Each is asked for again only when its pipeline's count of failures has changed."""
+        for one in pipelines:
+            if (count := real_failures(one)) and count != self._failure_counts.get(one.name):
+                wanted = calls.RunFilter(one.name, _WITH_ERRORS, real_failures=True)
+                for run in (await self.ask(calls.ListRuns(wanted, limit=1))).runs:
+                    self._failures[one.name], self._failure_counts[one.name] = run, count
+        return self._failures
 
     def about(self, concern: Concern) -> list[Words]:
         return [f"{concern.subject}: {concern.text}", (concern.more, "muted")]
@@ -121,6 +137,21 @@ def _throughput(engine: EngineStatus, pipelines: list[PipelineStatus], width: in
     ]
 
 
+def _busiest(pipelines: list[PipelineStatus], most: int) -> list[Line]:
+    shown = sorted(pipelines, key=lambda one: -sum(one.rate[:-1]))[:most]
+    names = min(max((width_of(one.name) for one in shown), default=0), 30) + 2
+    return [
+        [
+            *fit(badge(one.state), 16),
+            *fit(one.name, names),
+            *fit(health_words(one.metrics), 12),
+            (sparkline(one.rate), "accent"),
+            (f" {rate_words(one.rate)}", ""),
+        ]
+        for one in shown
+    ]
+
+
 def _connections(connections: list[ConnectionStatus], width: int, most: int) -> list[Line]:
     if not connections:
         return []
@@ -131,5 +162,5 @@ def _connections(connections: list[ConnectionStatus], width: int, most: int) -> 
     for one in shown:
         data = f"data {age(one.last_data)} ago" if one.last_data else None
         facts = joined([(f"{one.type} {one.address}", "muted"), data])
-        lines.append([*fit(badge(one.health.state), 14), *fit(one.name, names), *facts])
+        lines.append([*fit(badge(one.health.state), 16), *fit(one.name, names), *facts])
     return lines

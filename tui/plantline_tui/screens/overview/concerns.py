@@ -1,9 +1,10 @@
 """What needs attention, worst first."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
+from plantline_engine.model.records import RunSummary
 from plantline_engine.model.status import (
     BufferStatus,
     ConnectionStatus,
@@ -19,6 +20,7 @@ LOW_DISK = 2**30
 _QUIET_GAPS, _QUIET_SECONDS = 3, 30
 """A source is quiet after this many of its usual gaps, and no sooner than this."""
 _BEHIND_SECONDS = 10
+_RECENT_SECONDS = 300
 
 
 class Severity(IntEnum):
@@ -43,13 +45,15 @@ def find_concerns(
     pipelines: Sequence[PipelineStatus],
     connections: Sequence[ConnectionStatus],
     buffers: Sequence[BufferStatus],
+    last_failures: Mapping[str, RunSummary],
 ) -> list[Concern]:
     found = [
         *_of_engine(engine),
         *(one for connection in connections for one in _of_connection(connection)),
         *(one for buffer in buffers for one in _of_buffer(buffer)),
-        *(one for pipeline in pipelines for one in (*_of_runs(pipeline), *_of_intake(pipeline))),
     ]
+    for pipeline in pipelines:
+        found += [*_of_runs(pipeline, last_failures.get(pipeline.name)), *_of_intake(pipeline)]
     return sorted(found, key=lambda concern: concern.severity)
 
 
@@ -74,7 +78,7 @@ def _of_connection(connection: ConnectionStatus) -> Iterator[Concern]:
         yield Concern(Severity.BROKEN, "down", name, text, more, f"connections {name}")
 
 
-def buffer_severity(buffer: BufferStatus) -> Severity | None:
+def _severity_of(buffer: BufferStatus) -> Severity | None:
     if buffer.lost and buffer.state != "idle":
         return Severity.LOSING
     if buffer.state == "blocked" or (buffer.state == "down" and buffer.waiting):
@@ -84,7 +88,7 @@ def buffer_severity(buffer: BufferStatus) -> Severity | None:
 
 
 def _of_buffer(buffer: BufferStatus) -> Iterator[Concern]:
-    if (severity := buffer_severity(buffer)) is not None:
+    if (severity := _severity_of(buffer)) is not None:
         subject, command = f"{buffer.pipeline} › {buffer.node}", _about(buffer.pipeline, "buffers")
         yield Concern(severity, "buffer", subject, outage_line(buffer), buffer.error or "", command)
 
@@ -93,14 +97,22 @@ def _about(pipeline: str, view: str = "runs", **terms: str) -> str:
     return f"{view} {write_terms({'pipeline': pipeline} | terms)}"
 
 
-def _of_runs(pipeline: PipelineStatus) -> Iterator[Concern]:
+def real_failures(pipeline: PipelineStatus) -> int:
+    metrics = pipeline.metrics
+    return metrics.failed + metrics.completed_with_errors - metrics.rejected
+
+
+def _of_runs(pipeline: PipelineStatus, last_failure: RunSummary | None) -> Iterator[Concern]:
     name, metrics = pipeline.name, pipeline.metrics
-    if bad := metrics.failed + metrics.completed_with_errors - metrics.rejected:
-        is_now = pipeline.state == "erroring"
-        severity = Severity.BROKEN if is_now else Severity.WARNING
+    if bad := real_failures(pipeline):
+        is_now, more = pipeline.state == "erroring", pipeline.why or ""
         text = f"{bad:,} of {counted(metrics.runs, 'run')} had errors in 24 h"
+        if last_failure and last_failure.ended:
+            is_now = is_now or seconds_since(last_failure.ended) < _RECENT_SECONDS
+            text, more = f"{text}, last at {clock(last_failure.ended)}", last_failure.error or more
+        severity = Severity.BROKEN if is_now else Severity.WARNING
         command = _about(name, status="errors", since="24h", **{"is": "real"})
-        yield Concern(severity, "failing", name, text, (is_now and pipeline.why) or "", command)
+        yield Concern(severity, "failing", name, text, more, command)
     if pipeline.dead_letters:
         text = f"{counted(pipeline.dead_letters, 'dead letter')} to retry or discard"
         more = "These runs failed. Their inputs are kept until someone decides."

@@ -19,7 +19,7 @@ from plantline_tui.shell.actions import action
 from plantline_tui.shell.app import Console
 from plantline_tui.shell.copying import as_json, copy
 from plantline_tui.shell.dialogs import Choice, Picker, Prompt
-from plantline_tui.shell.view import View
+from plantline_tui.shell.view import TALL, View
 from plantline_tui.widgets.lines import Line, Note, rule
 from plantline_tui.widgets.viewer import Pane, Prose
 
@@ -43,7 +43,7 @@ class ReplayScreen(View):
     DEFAULT_CSS = """
     ReplayScreen .facts { padding: 0 1; }
     ReplayScreen SteeredCanvas, ReplayScreen Waterfall { height: 1fr; }
-    ReplayScreen #panes { height: 1fr; }
+    ReplayScreen #panes { height: 1fr; min-height: 8; }
     """
 
     watches = ("runs", "buffers")
@@ -61,6 +61,7 @@ class ReplayScreen(View):
         self.waterfall, self._input, self._output = Waterfall(), Pane("input"), Pane("output")
         self.waterfall.display = False
         self._tallest = 0
+        self._enlarged: Pane | None = None
         self._upper: Widget = self.canvas
         self._run_facts = Note(classes="facts")
         self._node_facts = Note(self._node_line)
@@ -76,6 +77,18 @@ class ReplayScreen(View):
         self.canvas.select(story.first_to_see(self.detail))
         self._show()
         self.watch(self.canvas, "virtual_size", self._fit_canvas)
+
+    def on_resize(self) -> None:
+        self._arrange()
+
+    def _arrange(self) -> None:
+        """A tall terminal has room for both the graph and the waterfall."""
+        is_tall = self.app.size.height >= TALL
+        self.waterfall.styles.max_height = len(self._around) + 1 if is_tall else None
+        for upper in (self.canvas, self.waterfall):
+            upper.display = not self._enlarged and (is_tall or upper is self._upper)
+        for pane in (self._input, self._output):
+            pane.display = self._enlarged in (None, pane)
 
     def _fit_canvas(self) -> None:
         """A flat pipeline leaves the rest of its half to the data."""
@@ -175,7 +188,8 @@ class ReplayScreen(View):
     @action("graph", "escape", footer="graph", unless=lambda view: not view._pane and "it is open")
     def leave_data(self) -> None:
         """Go from the data back to the graph."""
-        self._upper.display = self._input.display = self._output.display = True
+        self._enlarged = None
+        self._arrange()
         self.set_focus(self._upper)
 
     @action(
@@ -183,9 +197,8 @@ class ReplayScreen(View):
     )
     def zoom(self) -> None:
         """Give the whole screen to this pane, or take it back."""
-        others = not self._upper.display
-        for widget in (self._upper, self._input, self._output):
-            widget.display = others or widget is self._pane
+        self._enlarged = None if self._enlarged else self._pane
+        self._arrange()
 
     def _turn_to(self, number: int) -> None:
         loop = self.loop or ""
@@ -257,7 +270,6 @@ class ReplayScreen(View):
     @action("timings", "w", footer="timings")
     def toggle_waterfall(self) -> None:
         """Show the waterfall of timings, or the graph again."""
-        self._upper.display = False
         self._upper = self.waterfall if self._upper is self.canvas else self.canvas
         self.leave_data()
 

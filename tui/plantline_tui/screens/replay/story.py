@@ -82,7 +82,8 @@ def node_facts(name: str, visit: NodeRun | None, detail: RunDetail, loop: str | 
     if visit:
         parts.append(badge(visit.status))
         if visit.status != "skipped":
-            parts.append(f"{took(visit.took_ms)} at +{took(visit.offset_ms)}")
+            has_ended = visit.status not in ("running", "waiting")
+            parts += [took(visit.took_ms) * has_ended, f"at +{took(visit.offset_ms)}"]
         if visit.attempts:
             parts.append((counted(len(visit.attempts) + 1, "attempt"), "warn"))
         if visit.ports not in ((), ("out",)):

@@ -67,7 +67,7 @@ class RunsScreen(Listed[RunSummary]):
     def about(self, run: RunSummary) -> list[Words]:
         zone = self.asked.zone
         ended = f"ended {clock(run.ended, zone)}" if run.ended else "not ended yet"
-        facts = [run.id, marks_of(run), ended, f"received {clock(run.received, zone)}"]
+        facts: list[Words] = [run.id, marks_of(run), ended, f"received {clock(run.received, zone)}"]
         return [joined(facts), error_of(run)]
 
     def _narrow(self, **terms: str) -> None:

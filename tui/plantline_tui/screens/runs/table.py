@@ -47,7 +47,7 @@ def error_of(run: RunSummary) -> Span:
 
 def _columns(order: Order, zone: tzinfo | None) -> list[Column[RunSummary]]:
     def heading(text: str, by: str) -> str:
-        return text + ("▼" if order.descending else "▲") * (order.by == by)
+        return text + (" ▼" if order.descending else " ▲") * (order.by == by)
 
     def ended(run: RunSummary) -> Words:
         still = "still running" if run.status == "running" else ""
