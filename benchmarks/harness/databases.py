@@ -16,16 +16,27 @@ import asyncpg
 from benchmarks.harness.servers import HOST, HarnessError, Server, find_program, free_port
 
 USER, PASSWORD = "plantline", "database-password"
+READINGS = "CREATE TABLE readings (seq INT, series VARCHAR(20), value DOUBLE PRECISION)"
 
 
 class DatabaseServer(Server):
     dialect: str
     database: str
 
+    @property
+    def settings(self) -> dict[str, object]:
+        """Those of a Plantline connection, whose password is the secret `peer`."""
+        place = {"host": HOST, "port": self.port, "database": self.database}
+        login = {"username": USER, "password": "${secret:peer}"}
+        return {"type": "sql", "dialect": self.dialect, **place, **login}
+
+    async def connect(self) -> Any:
+        raise NotImplementedError
+
     def run(self, statement: str) -> list[tuple[Any, ...]]:
         """Through the bare driver, from a thread, so that it works inside an event loop too."""
         with ThreadPoolExecutor(1) as thread:
-            return thread.submit(asyncio.run, self._run(statement)).result()
+            return thread.submit(asyncio.run, asyncio.wait_for(self._run(statement), 20)).result()
 
     async def _run(self, statement: str) -> list[tuple[Any, ...]]:
         raise NotImplementedError

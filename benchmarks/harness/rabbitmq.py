@@ -51,7 +51,11 @@ class RabbitMq(Server):
 
     def __enter__(self) -> Self:
         self._names.start()
-        return self.start()
+        try:
+            return self.start()
+        except BaseException:
+            self.__exit__()
+            raise
 
     def __exit__(self, *_: object) -> None:
         self.kill()
@@ -82,9 +86,12 @@ class RabbitMq(Server):
     def delete(self, address: str) -> None:
         self._manage("DELETE", address)
 
+    def describe(self, address: str) -> Any:
+        return self._manage("GET", address)
+
     def waiting(self, address: str) -> int:
         """How many messages are ready, which leaves out those that a consumer holds unsettled."""
-        return int(self._manage("GET", address)["message_count"])
+        return int(self.describe(address)["message_count"])
 
     def _manage(self, verb: str, path: str, body: Any = None) -> Any:
         """RabbitMQ's management over AMQP: HTTP's verbs, on a pair of links with one name."""

@@ -25,8 +25,6 @@ class NoAddress(Down):
 class Link:
     def __init__(self, wire: Wire, address: str | None) -> None:
         self.wire, self.address = wire, address
-        self._session = wire.connection.session()
-        self.link = self._create(self._session, f"plantline-{secrets.token_hex(7)}")
         self._closed = False
 
     def _create(self, session: Any, name: str) -> Any:
@@ -36,7 +34,8 @@ class Link:
         raise NotImplementedError
 
     async def attach(self) -> Self:
-        self._session.open()
+        self._session = await self.wire.begin()
+        self.link = self._create(self._session, f"plantline-{secrets.token_hex(7)}")
         self.link.open()
         try:
             # A broker that refuses attaches with no terminus, and then detaches with its reason.
@@ -70,9 +69,7 @@ class Link:
         if not self._closed:
             self._closed = True
             self.link.close()
-            self._session.close()
-            self.wire.flush()
-            self._session.free()
+            self.wire.end(self._session)
 
 
 class Sender(Link):
@@ -103,7 +100,10 @@ class Receiver(Link):
         else:
             link.source.dynamic = True
             link.source.expiry_policy = Terminus.EXPIRE_WITH_LINK
-            link.source.capabilities.put_symbol("temporary-queue")
+            kinds = proton.Array(
+                proton.UNDESCRIBED, proton.Data.SYMBOL, proton.symbol("temporary-queue")
+            )
+            link.source.capabilities.put_object(kinds)
         return link
 
     def _far_end(self) -> Any:

@@ -40,6 +40,7 @@ class Wire(asyncio.Protocol):
         self._socket: asyncio.Transport | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._heard = asyncio.Event()
+        self._ending: list[Any] = []
 
     @property
     def is_open(self) -> bool:
@@ -52,6 +53,20 @@ class Wire(asyncio.Protocol):
             if self.lost:
                 raise failure(self.lost)
             await self._heard.wait()
+
+    async def begin(self) -> Any:
+        """A new session. Proton reuses a channel at once, and RabbitMQ may not have freed it."""
+        await self.until(lambda: all(old.state & Endpoint.REMOTE_CLOSED for old in self._ending))
+        while self._ending:
+            self._ending.pop().free()
+        session = self.connection.session()
+        session.open()
+        return session
+
+    def end(self, session: Any) -> None:
+        session.close()
+        self._ending.append(session)
+        self.flush()
 
     def flush(self) -> None:
         engine = self._engine
@@ -76,7 +91,9 @@ class Wire(asyncio.Protocol):
         self._tick()
 
     def connection_lost(self, error: Exception | None) -> None:
-        advice = "" if self.is_open else " before accepting it; check the port, tls and login"
+        advice = (
+            "" if self.is_open else " before accepting it; check the port, tls and virtual_host"
+        )
         self._lose(f"{self.address} closed the connection{advice}")
 
     def _tick(self) -> None:

@@ -70,8 +70,8 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
                 if not self._assigned.is_set():  # else they are fetched again
                     for partition, records in fetched.items():
                         self._fire(partition, records)
-                    await self._commit()
                     await self._report_lag()
+                    await self._commit()
 
     def on_partitions_assigned(self, assigned: object) -> None:
         self._uncommitted.clear()

@@ -59,6 +59,11 @@ class KafkaPublish(Output):
             check_topic(topic.source)
         return topic
 
+    def reorders(self) -> tuple[str, str] | None:
+        if self.key or self.policy.order == "in_order":
+            return None
+        return "key", "without a key, records in any order are spread over the partitions"
+
     def prepare(self, context: Context) -> Json:
         try:
             topic = check_topic(self.topic.evaluate(context))

@@ -1,7 +1,7 @@
 """An open database: its sessions, its transactions, and whose fault an error is."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -43,7 +43,8 @@ class Database:
         self._readers = self._pool(settings.sessions, _SESSION_AGE, writes=False)
         self._writers = self._pool(dialect.writers, _SESSION_AGE, writes=True)
         self._watcher = self._pool(1, -1, writes=False)
-        self._working: set[asyncio.Task[Any]] = set()
+        self._working: dict[Any, Any] = {}
+        """Each task, with the driver's connection while its statements run."""
         self._closed: asyncio.Future[Any] = asyncio.Future()
 
     def _pool(self, size: int, age: int, *, writes: bool) -> AsyncEngine:
@@ -61,10 +62,6 @@ class Database:
         @event.listens_for(engine.sync_engine, "connect")
         def set_up(connection: Any, _: object) -> None:
             connection.run_async(lambda driver: dialect.set_up(driver, writes=writes))
-
-        @event.listens_for(engine.sync_engine, "invalidate")
-        def interrupt(connection: Any, *_: object) -> None:
-            connection.run_async(dialect.interrupt)
 
         return engine
 
@@ -92,19 +89,24 @@ class Database:
         """In a task of its own, so that nobody waits while a hung session is cleared away."""
         if self._closed.done():
             raise Down(f"the link to {self._settings.address} was lost")
-        task = asyncio.create_task(self._transact(pool, work, *arguments))
-        self._working.add(task)
-        task.add_done_callback(self._forget)
+        task = self._start(self._transact(pool, work, *arguments))
         try:
             await asyncio.wait([task, self._closed], return_when=asyncio.FIRST_COMPLETED)
             if not task.done():
                 raise Unanswered(f"the link to {self._settings.address} was lost")
             return task.result()
         finally:
-            task.cancel()
+            if task.cancel() and (driver := self._working[task]):
+                self._start(asyncio.wait_for(self._dialect.interrupt(driver), 2))
+
+    def _start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = asyncio.create_task(work)
+        task.add_done_callback(self._forget)
+        self._working[task] = None
+        return task
 
     def _forget(self, task: asyncio.Task[Any]) -> None:
-        self._working.discard(task)
+        del self._working[task]
         if not task.cancelled():
             task.exception()  # if its caller has left, it is nobody's news
 
@@ -114,6 +116,9 @@ class Database:
         except Exception as error:
             raise Down(f"{self._settings.address}: {_words(error)}") from None
         try:
+            self._working[asyncio.current_task()] = (
+                await connection.get_raw_connection()
+            ).driver_connection
             result = await connection.run_sync(
                 lambda inner: work(Session(inner, self._dialect), *arguments)
             )
@@ -122,6 +127,7 @@ class Database:
         except (exc.SQLAlchemyError, OSError, OverflowError) as error:
             raise self._sort(error) from None
         finally:
+            self._working[asyncio.current_task()] = None
             with suppress(exc.SQLAlchemyError, OSError):
                 await connection.close()
 
@@ -135,13 +141,15 @@ class Database:
             isinstance(error, exc.DBAPIError) and self._dialect.blames_values(error.orig)
         ):
             return Refused(f"the database refused it: {_words(error)}")
-        return Down(f"the database says: {_words(error)}")
+        if "text encoding of" in (words := _words(error)):  # PostgreSQL's ranges and composites
+            return Down(f"{words}; cast it with ::text")
+        return Down(f"the database says: {words}")
 
     async def close(self) -> None:
         self._closed.set_result(None)
         with suppress(TimeoutError):
             async with asyncio.timeout(3):
-                if self._working:
+                while self._working:
                     await asyncio.wait(self._working)
                 pools = self._readers, self._writers, self._watcher
                 await asyncio.gather(*(pool.dispose() for pool in pools), return_exceptions=True)

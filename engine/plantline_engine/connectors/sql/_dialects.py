@@ -48,7 +48,7 @@ class Dialect:
         """Prepare a new session."""
 
     async def interrupt(self, driver: Any) -> None:
-        """Stop the statement of a session that is being dropped, if dropping it does not."""
+        """Stop a statement that nobody waits for any more, if the driver does not."""
 
     def blames_values(self, error: Any) -> bool:
         """For an error that the driver calls neither a data error nor an integrity error."""
@@ -106,7 +106,7 @@ _POSTGRES_TYPES: dict[str, _Codec] = {
     **dict.fromkeys(["int2", "int4", "int8"], (as_text, int)),
     **dict.fromkeys(["float4", "float8"], (as_text, float)),
     **dict.fromkeys(["json", "jsonb"], (lambda value: encode(value).decode(), json.loads)),
-    "interval": (as_text, str),
+    **dict.fromkeys(["interval", "record", "bit", "varbit"], (as_text, str)),
     "numeric": (as_text, read_decimal),
     "bool": (as_text, "t".__eq__),
     "timestamptz": (as_text, read_time),
@@ -176,6 +176,13 @@ class Mysql(Dialect):
         )
         if not writes:
             await driver.query("SET SESSION TRANSACTION READ ONLY")
+
+    async def interrupt(self, driver: Any) -> None:
+        import asyncmy
+
+        login = self.url.translate_connect_args(username="user") | self.options
+        async with await asyncmy.connect(**login) as other:
+            await other.query(f"KILL QUERY {driver.thread_id():d}")
 
     def blames_values(self, error: Any) -> bool:
         return bool(error.args) and error.args[0] in _MYSQL_VALUE_ERRORS

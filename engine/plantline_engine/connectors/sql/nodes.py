@@ -18,6 +18,7 @@ from plantline_engine.sdk import (
     Step,
     Value,
     fault,
+    listed,
 )
 
 if TYPE_CHECKING:
@@ -148,10 +149,7 @@ class SqlInsert(Output):
     """One row as an object, or a list of them; else the node's input."""
     key: Annotated[
         list[Identifier],
-        BeforeValidator(
-            lambda given: given if isinstance(given, list) else [given],
-            json_schema_input_type=str | list[str],
-        ),
+        BeforeValidator(listed, json_schema_input_type=str | list[str]),
     ] = Field(default_factory=list)
     """The columns of a unique index. A row that is there already is then no error."""
     on_conflict: Literal["update", "keep"] = "update"
