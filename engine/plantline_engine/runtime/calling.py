@@ -13,6 +13,7 @@ from plantline_storage.run_ids import key_of
 
 if TYPE_CHECKING:
     from plantline_engine.runtime.context import NodeContext
+    from plantline_engine.runtime.execution import Execution
 
 
 async def call(context: "NodeContext", pipeline: str, value: Json, wait: bool) -> Outcome:
@@ -31,14 +32,19 @@ async def call(context: "NodeContext", pipeline: str, value: Json, wait: bool) -
         with execution.parked(f"waiting for pipeline '{pipeline}'", timed=False):
             outcome = await engine.outcomes.of_stored(key_of(run_id))
     except asyncio.CancelledError:
-        if not execution.frozen:
-            notice = execution.run.facts.cancelled or engine.notice("engine", "its caller stopped")
-            engine.spawn(engine.operator.cancel([key_of(run_id)], notice))
+        if not context.interrupted:  # the node's own timeout; else a retry may yet wait on
+            abandon(execution, run_id)
             _forget_the_run(context)
         raise
     if outcome.status in ("failed", "cancelled"):
         _forget_the_run(context)
     return outcome
+
+
+def abandon(caller: "Execution", run_id: str) -> None:
+    engine = caller.lane.engine
+    notice = caller.run.facts.cancelled or engine.notice("engine", "its caller stopped")
+    engine.spawn(engine.operator.cancel([key_of(run_id)], notice))
 
 
 def _forget_the_run(context: "NodeContext") -> None:

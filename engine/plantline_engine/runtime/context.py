@@ -125,4 +125,9 @@ class NodeContext:
         return await calling.call(self, pipeline, value, wait)
 
     async def run_body(self, items: list[Json], concurrency: int) -> list[Json]:
-        return await loops.Loop(self, items, concurrency).run()
+        if items is not self.input:  # they may depend on the time, and a resumed run goes by index
+            items = self.remember("items", items)
+        results = await loops.Loop(self, items, concurrency).run()
+        if self.visit.detail:
+            self.visit.detail.pop("items", None)
+        return results

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from plantline_engine.expressions import ExpressionError
 from plantline_engine.model.records import Attempt, Notice, RunStatus, Visit
 from plantline_engine.model.units import format_duration
-from plantline_engine.runtime import clock
+from plantline_engine.runtime import calling, clock
 from plantline_engine.runtime.run import Run
 from plantline_engine.runtime.walk import Walk
 from plantline_engine.sdk import NodeError
@@ -182,6 +182,15 @@ class Execution:
         self.save()
         self.start()
 
+    def _call_off_what_is_left(self) -> None:
+        for visit in self.run.visits.values():
+            if visit.status in ("running", "cancelled"):  # running, if it was so before a restart
+                visit.status = "cancelled"
+                for outlet in self.lane.outlets.values() if visit.entry else ():
+                    outlet.withdraw(visit.entry, "its run stopped")
+                if called := (visit.detail or {}).get("run"):
+                    calling.abandon(self, called)
+
     def _finish(self, status: RunStatus, error: str | None) -> None:
         run = self.run
         if self._timer or self._retry_timer:
@@ -196,11 +205,7 @@ class Execution:
             ]
             run.rejected = bool(causes) and all(v.detail and "rejected" in v.detail for v in causes)
         if status != "completed":
-            for visit in run.visits.values():
-                if visit.status == "running":  # it was under way before a restart
-                    visit.status = "cancelled"
-                    for outlet in self.lane.outlets.values() if visit.entry else ():
-                        outlet.withdraw(visit.entry, "its run stopped")
+            self._call_off_what_is_left()
         walk, self.walk = self.walk, None  # no cycle is left for the garbage collector
         self.lane.release(self)
         self.lane.finish(run, took, walk)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from time import monotonic
 from typing import TYPE_CHECKING
 
+from plantline_engine.model.limits import VISITS
 from plantline_engine.model.records import Visit
 from plantline_engine.model.units import format_size
 from plantline_engine.model.values import Json, encode
@@ -47,11 +48,14 @@ class Loop:
 
     async def _start_all(self) -> None:
         turn_ends = monotonic() + _TURN
+        visits, name = self._execution.run.visits, self._context.station.name
         for index, item in enumerate(self._items):
             await self._until_fewer_than(self._concurrency)
             if monotonic() > turn_ends:
                 await asyncio.sleep(0)
                 turn_ends = monotonic() + _TURN
+            if len(visits) > VISITS and (name, (*self._context.walk.at, index)) not in visits:
+                self._fail(NodeError(f"the run is over the limit of {VISITS:,} steps", final=True))
             if self._failure:
                 return
             self._start(index, item)
