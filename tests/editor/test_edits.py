@@ -187,12 +187,18 @@ def test_a_difference_draws_what_was_removed(draft, library):
     draft.apply(edits.delete(draft.outline, ["each"], heal=True))
     draft.apply(edits.toggle(draft.outline, ["limit"]))
     draft.apply(edits.insert(draft.outline, library, SET, Place("check", "false")))
-    changes = Changes.between(draft.saved.outline, draft.outline)
+    changes = Changes.between(draft.saved.outline, draft.outline, library)
     assert changes.nodes == {"limit": Tone.CHANGED, "new": Tone.ADDED} | dict.fromkeys(
         ["each", "inner", "script"], Tone.REMOVED
     )
     assert set(changes.graph().names()) == {*draft.saved.outline.scopes, "new"}
     assert set(changes.graph().edge_ids()) == {*draft.saved.outline.edges(), *draft.outline.edges()}
+
+
+def test_a_rename_is_one_change(draft, library):
+    draft.apply(edits.rename(draft.outline, library, "limit", "top"))
+    changes = Changes.between(draft.saved.outline, draft.outline, library)
+    assert (len(changes), changes.overlay().statuses["top"].detail) == (1, "renamed")
 
 
 def test_two_peoples_changes_are_merged_and_a_clash_is_named(draft, library):

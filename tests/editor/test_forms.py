@@ -106,9 +106,12 @@ def test_a_typed_secret_is_not_in_the_value(library):
     form = connection_form({}, mqtt, is_new=True)
     form.type(row_at(form, "password"), "hunter2")
     assert "hunter2" not in str(form.value)
-    assert form.secrets == {("password",): "hunter2"}
+    assert form.typed_secrets() == {("password",): "hunter2"}
+    form.turn(row_at(form, "tls"), -1)
+    form.type(row_at(form, "tls", "key_password"), "turned off again")
+    form.turn(row_at(form, "tls"), 1)
     form.type(row_at(form, "password"), "${env:PASS}")
-    assert (form.value, form.secrets) == ({"password": "${env:PASS}"}, {})
+    assert (form.value, form.typed_secrets()) == ({"password": "${env:PASS}"}, {})
 
 
 def test_a_tagged_union_shows_the_fields_of_its_tag():

@@ -42,16 +42,16 @@ def graph(
 
 def _in_file(file: Path, wanted: str | None) -> dict[str, Drawable]:
     """A pipeline with faults is drawn too, as far as it can be read."""
-    from plantline_engine.model.pipeline import Graph
+    from plantline_engine.model.pipeline import Pipeline, Template
     from plantline_engine.model.validation import check
     from plantline_engine.sdk.catalogue import discover
 
     checked = check(read_files([file]), discover())
-    found = {
-        one.model.name: (one.data, {name: node.ports for _, name, node in model.walk()})
-        for one in checked.definitions
-        if isinstance(model := one.model, Graph)
-    }
+    found: dict[str, Drawable] = {}
+    for one in checked.definitions:
+        if isinstance(one.model, Pipeline | Template):
+            ports = {name: node.ports for _, name, node in one.model.walk()}
+            found[one.model.name] = one.data, ports
     if not found:
         raise BadInput(f"{file} holds no pipeline to draw", checked.errors)
     if wanted is not None and wanted not in found:

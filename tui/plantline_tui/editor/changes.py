@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from plantline_engine.model.paths import same, value_at, with_value
-from plantline_engine.model.values import Json
+from plantline_engine.model.values import Json, encode
 from plantline_tui.canvas import EdgeId, Graph, Overlay, Status, Tone, graph_of
+from plantline_tui.editor.library import Library
 from plantline_tui.editor.outline import Outline, is_loop
+from plantline_tui.editor.renaming import renamed
 
 K = TypeVar("K")
 
@@ -21,15 +23,24 @@ class Changes:
     settings: dict[str, Tone]
     nodes: dict[str, Tone]
     edges: dict[EdgeId, Tone]
+    renamed: set[str]
 
     @classmethod
-    def between(cls, before: Outline, after: Outline) -> "Changes":
+    def between(cls, before: Outline, after: Outline, library: Library) -> "Changes":
+        """A node that differs only by its name is one change, with all that followed it."""
+        old, new = _own_parts(before), _own_parts(after)
+        gone = {encode(node): name for name, node in old.items() if name not in new}
+        added = {encode(node): name for name, node in new.items() if name not in old}
+        if names := {gone[node]: added[node] for node in gone.keys() & added.keys()}:
+            before = Outline(renamed(before.data, names, library))
+            old = _own_parts(before)
         return cls(
             before,
             after,
             dict(_differences(_settings(before.data), _settings(after.data))),
-            dict(_differences(_own_parts(before), _own_parts(after))),
+            dict.fromkeys(names.values(), Tone.CHANGED) | dict(_differences(old, new)),
             dict(_differences(before.edges(), after.edges())),
+            set(names.values()),
         )
 
     def __len__(self) -> int:
@@ -50,7 +61,10 @@ class Changes:
         return graph_of(data)
 
     def overlay(self) -> Overlay:
-        statuses = {name: Status(tone, tone.value) for name, tone in self.nodes.items()}
+        statuses = {
+            name: Status(tone, "renamed" if name in self.renamed else tone.value)
+            for name, tone in self.nodes.items()
+        }
         return Overlay(statuses, edge_tones=self.edges, selection=next(iter(self.nodes), None))
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from plantline_engine.model.errors import BadInput, Path, Problem
+from plantline_engine.model.fields import leaves
 from plantline_engine.model.paths import same, value_at, with_key_renamed, with_value, without
 from plantline_engine.model.values import Json
 from plantline_tui.editor.shapes import Shape
@@ -14,11 +15,9 @@ from plantline_tui.editor.typed_text import default_of, text_of, value_of, word_
 RowKind = Literal["text", "secret", "code", "choice", "heading", "add", "button"]
 
 UNSET: Json = object()
-CUSTOM = "custom"
 
 _BULKY = ("nodes", "edges", "body")
 """New keys are written before these."""
-_TYPED_SECRET = "${secret:typed}"
 
 
 @dataclass(frozen=True)
@@ -48,8 +47,8 @@ class Form:
     """For a key that names something: the names that exist."""
     inherited: dict[str, Json] = field(default_factory=dict)
     """What applies where nothing is set, if not the schema's default."""
-    secrets: dict[Path, str] = field(default_factory=dict)
-    """Those typed in the clear. The value holds only a stand-in."""
+    secrets: dict[str, str] = field(default_factory=dict)
+    """Those typed in the clear, by the stand-in that the value holds in their place."""
 
     def __post_init__(self) -> None:
         self.original = self.value
@@ -74,27 +73,35 @@ class Form:
         if row.kind in ("add", "button") or value is UNSET:
             return ""
         if row.kind == "choice":
-            return CUSTOM if isinstance(value, dict) else word_for(value)
-        if row.path in self.secrets:
-            return self.secrets[row.path]
-        return value if row.kind == "code" else text_of(value, row.shape)
+            return _word(value)
+        if row.kind == "secret":
+            return self.secrets.get(str(value), str(value))
+        return value if row.kind == "code" and type(value) is str else text_of(value, row.shape)
 
     def placeholder(self, row: Row) -> str:
         default = value_at(self.inherited, row.path, row.shape.schema.get("default"))
         return default_of(default, row.shape) or "required" * row.is_required
 
-    def choices(self, row: Row) -> list[Json]:
+    def typed_secrets(self) -> dict[Path, str]:
+        """Wherever their entries have been moved to, and without those that were removed."""
+        texts = ((path, leaf) for path, leaf in leaves(self.value) if isinstance(leaf, str))
+        return {path: self.secrets[text] for path, text in texts if text in self.secrets}
+
+    def choices(self, row: Row) -> dict[str, Json]:
+        """By the word that is shown for each."""
         variants = row.shape.variants
         found = [choice for variant in variants for choice in variant.choices]
         found += self.options.get(str(row.path[0]), []) if len(row.path) == 1 else []
-        found += [variant.blank() for variant in variants if variant.kind == "settings"][:1]
-        by_word = {CUSTOM if isinstance(c, dict) else word_for(c): c for c in reversed(found)}
-        return list(by_word.values())[::-1]
+        found += [variant.blank() for variant in variants if variant.kind == "settings"]
+        by_word: dict[str, Json] = {}
+        for choice in found:
+            by_word.setdefault(_word(choice), choice)
+        return by_word
 
     def type(self, row: Row, text: str) -> None:
-        self.secrets.pop(row.path, None)
         if row.kind == "secret" and text and not text.startswith("${"):
-            self.secrets[row.path], text = text, _TYPED_SECRET
+            stand_in = f"${{secret:typed-{len(self.secrets)}}}"
+            self.secrets[stand_in], text = text, stand_in
         if text or row.is_entry:
             self.put(row.path, text if row.kind == "code" else value_of(text, row.shape))
         else:
@@ -103,15 +110,14 @@ class Form:
     def turn(self, row: Row, step: int) -> None:
         """To the next choice. Where the value need not be set, that is one of the choices."""
         choices, default = self.choices(row), self.placeholder(row)
-        words = [CUSTOM if isinstance(one, dict) else word_for(one) for one in choices]
-        if not (row.is_required or row.is_entry or default in words):
-            choices, words = [UNSET, *choices], [default, *words]
-        now = self.text(row) or default
+        if not (row.is_required or row.is_entry or default in choices):
+            choices = {default: UNSET} | choices
+        words, now = list(choices), self.text(row) or default
         if choices:
             place = (words.index(now) + step if now in words else min(step, 0)) % len(words)
             was_unset = value_at(self.original, row.path, UNSET) is UNSET
             is_default = was_unset and words[place] == default and not row.is_entry
-            self.put(row.path, UNSET if is_default else choices[place])
+            self.put(row.path, UNSET if is_default else choices[words[place]])
 
     def put(self, path: Path, value: Json) -> None:
         if value is UNSET:
@@ -212,10 +218,8 @@ class Form:
             return "choice" if variant.kind == "choice" else "heading"
         if shape.format == "secret":
             return "secret"
-        is_long = isinstance(value, str) and not value.isprintable()
-        return (
-            "code" if is_long or (shape.format == "code" and not _is_container(value)) else "text"
-        )
+        has_lines = isinstance(value, str) and not value.isprintable()
+        return "code" if has_lines or shape.format == "code" else "text"
 
     def _tags(self, shape: Shape) -> dict[str, Shape]:
         """In a union of settings, the keys whose value says which of them is meant."""
@@ -258,8 +262,8 @@ class Form:
         return key
 
 
-def _is_container(value: Json) -> bool:
-    return isinstance(value, dict | list)
+def _word(choice: Json) -> str:
+    return "custom" if isinstance(choice, dict) else word_for(choice)
 
 
 def placed(problems: Iterable[Problem], root: Path) -> dict[Path, Problem]:

@@ -20,7 +20,10 @@ def node_form(name: str, node: Json, info: TypeInfo, library: Library) -> Form:
     required = [NAME, *info.schema.get("required", ())]
     shape = Shape.of(info.schema | {"properties": properties, "required": required})
     own = [key for key in info.parameters if not (key == "body" and has_body(info))]
-    own.sort(key=lambda key: (key != "connection", key not in required))
+    # What the type's example sets is what most of its nodes need.
+    own.sort(
+        key=lambda key: (key != "connection", key not in required, f"{key}:" not in info.example)
+    )
     functions = library.functions_for(info)
     pages = {
         "Basic": [NAME, "label", "description", "enabled"],

@@ -10,7 +10,7 @@ import platformdirs
 
 from plantline_engine.model.rewriting import Source
 from plantline_engine.model.values import Json
-from plantline_tui.editor.draft import Draft, State
+from plantline_tui.editor.draft import State
 
 
 class Kept(msgspec.Struct):
@@ -34,12 +34,10 @@ class Shelf:
         self._workspace = workspace
         self._folder = platformdirs.user_state_path("plantline")
 
-    def keep(self, draft: Draft) -> None:
-        if not draft.is_changed:
-            return self.drop(draft.name)
-        state, names = draft.state, dict(draft.state.old_names)
-        kept = Kept(draft.version, state.source.text, state.source.data, state.data, names)
-        return self._write(self._file_of(draft.name), kept)
+    def keep(self, pipeline: str, version: int, state: State) -> None:
+        source = state.source
+        kept = Kept(version, source.text, source.data, state.data, dict(state.old_names))
+        self._write(self._file_of(pipeline), kept)
 
     def kept(self, pipeline: str) -> Kept | None:
         with suppress(OSError, msgspec.DecodeError):

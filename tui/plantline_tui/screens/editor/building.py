@@ -12,10 +12,10 @@ from plantline_tui.editor.edits import Edit, Place
 from plantline_tui.editor.outline import is_loop
 from plantline_tui.editor.renaming import name_for
 from plantline_tui.editor.rules import Refused, Wiring
+from plantline_tui.screens.editor.definitions import state_of
 from plantline_tui.screens.editor.node_dialog import EdgeDialog, NodeDialog
 from plantline_tui.screens.editor.palette import TEMPLATE, Palette
 from plantline_tui.screens.editor.screen import EditorScreen as Editor
-from plantline_tui.screens.editor.screen import state_of
 from plantline_tui.screens.editor.trial import TrialDialog
 from plantline_tui.shell.actions import action
 from plantline_tui.shell.copying import copy
@@ -38,7 +38,7 @@ def needs_nodes(editor: Editor) -> str | None:
 
 @action("add", "a", "tab", on=Editor, footer="add", changes=True)
 async def add(editor: Editor) -> None:
-    """Add a node or a template after the selected node, or into the selected edge."""
+    """Add a node after this one, or into this edge."""
     await _add_at(editor, editor.selection)
 
 
@@ -62,7 +62,7 @@ async def _add_at(editor: Editor, at: Selection | None) -> None:
 
 @action("open", "enter", on=Editor, footer="edit", unless=needs_selection)
 async def open_form(editor: Editor) -> None:
-    """Edit the selected node, or the selected edge and its condition."""
+    """Edit the node, or the edge's condition."""
     await show_form(editor)
 
 
@@ -75,14 +75,19 @@ async def show_form(editor: Editor, *, is_new: bool = False, start: Path = ()) -
         dialog = NodeDialog(editor, part, info, start)
     else:
         raise BadInput(f"'{part}' is of a type that this engine lacks; E edits the YAML")
-    if (edit := await editor.app.answer(dialog)) and not editor.app.read_only:
+    edit = await editor.app.answer(dialog)
+    if editor.app.read_only:
+        editor.say("this console is read-only, so nothing was changed" * dialog.form.is_changed)
+    elif not edit:
+        editor.keep()
+    else:
         title = f"added {edit.selection}" if is_new else edit.title
         editor.change(edit._replace(title=title), amend=is_new)
 
 
 @action("connect", "c", on=Editor, footer="connect", changes=True, unless=needs_node)
 async def connect(editor: Editor) -> None:
-    """Draw an edge from the selected node to another."""
+    """Draw an edge from this node to another."""
     outline, source = editor.draft.outline, str(editor.selection)
     if reason := Wiring(outline, editor.library, source).against_source():
         raise Refused(reason)
@@ -109,7 +114,7 @@ async def connect(editor: Editor) -> None:
 
 @action("edge", "e", on=Editor, footer="edge", unless=needs_selection)
 def next_edge(editor: Editor) -> None:
-    """Select each edge of the node in turn: to give it a condition, add into it or delete it."""
+    """Select each of the node's edges in turn."""
     editor.canvas.action_next_edge()
 
 
@@ -121,7 +126,7 @@ async def test(editor: Editor) -> None:
 
 @action("delete", "d", "delete", on=Editor, footer="delete", changes=True, unless=needs_selection)
 def delete(editor: Editor) -> None:
-    """Delete the edge; or the nodes, joining what came before to what came after."""
+    """Delete the edge, or the nodes and heal the gap."""
     _delete(editor, heal=True)
 
 
@@ -194,7 +199,7 @@ def toggle(editor: Editor) -> None:
 
 @action("mark", "space", on=Editor, unless=needs_node)
 def mark(editor: Editor) -> None:
-    """Mark or unmark the node, to act on several at once."""
+    """Mark the node, to act on several at once."""
     editor.marked ^= {str(editor.selection)}
     editor.show_marks()
 
@@ -229,7 +234,7 @@ def duplicate(editor: Editor) -> None:
 
 @action("copy", "y", on=Editor, unless=needs_nodes)
 def copy_nodes(editor: Editor) -> None:
-    """Copy the nodes and the edges between them, as YAML."""
+    """Copy the nodes and their edges, as YAML."""
     chosen = editor.chosen
     copy(editor.app, dump(edits.extract(editor.draft.outline, chosen)), edits.listed(chosen))
     editor.say(
@@ -248,7 +253,7 @@ def cut(editor: Editor) -> None:
 
 @action("paste", "p", on=Editor, changes=True)
 async def paste(editor: Editor) -> None:
-    """Paste copied nodes after the selected node, or into the selected edge."""
+    """Paste after this node, or into this edge."""
     try:
         fragment = State.of(editor.app.copied).data
     except BadInput:

@@ -11,7 +11,9 @@ from weakref import WeakKeyDictionary
 from plantline_engine.model import calls
 from plantline_engine.model.errors import Path, Problem
 from plantline_engine.model.paths import with_value
+from plantline_engine.model.records import Saved
 from plantline_engine.model.values import Json
+from plantline_tui.editor.draft import State
 from plantline_tui.editor.form import Form
 from plantline_tui.editor.library import Library
 from plantline_tui.editor.renaming import free_name
@@ -47,6 +49,15 @@ async def load_library(app: Console) -> Library:
     return library
 
 
+async def state_of(saved: Saved) -> State:
+    """In a thread, as is `text_of`, since YAML is slow to read."""
+    return await asyncio.to_thread(State.of, saved.text, "", saved.data)
+
+
+async def text_of(state: State) -> str:
+    return await asyncio.to_thread(lambda: state.text)
+
+
 async def validate(app: Console, text: str) -> calls.Validated:
     return await app.engine.ask(calls.Validate({FILE: text}))
 
@@ -67,9 +78,10 @@ async def secrets_stored(
     """
     ask, value = app.engine.ask, form.value
     names: list[str] = []
-    taken = await ask(calls.ListSecrets()) if form.secrets else []
+    typed = {} if app.read_only else form.typed_secrets()
+    taken = await ask(calls.ListSecrets()) if typed else []
     try:
-        for path, secret in form.secrets.items():
+        for path, secret in typed.items():
             wanted = re.sub(r"[^\w.-]", "-", f"{owner[:60]}.{str(path[-1])[:30]}")
             names.append(name := free_name(wanted, taken + names))
             await ask(calls.SetSecret(name, secret))

@@ -6,10 +6,11 @@ from typing import TypeVar
 from textual.app import ComposeResult
 
 from plantline_engine.model.errors import BadInput, Path, Problem
+from plantline_engine.model.paths import value_at
 from plantline_engine.model.values import Json
-from plantline_tui.editor.form import CUSTOM, UNSET, Form
+from plantline_tui.editor.form import UNSET, Form
+from plantline_tui.editor.renaming import free_name
 from plantline_tui.editor.samples import Completion, Surroundings
-from plantline_tui.editor.typed_text import word_for
 from plantline_tui.screens.editor.form_view import FormView
 from plantline_tui.screens.editor.pausing import AfterPause
 from plantline_tui.screens.editor.row_menu import edit_long_text, offer_more
@@ -122,8 +123,7 @@ class FormDialog(Dialog[R]):
                 notes.append(
                     (f"{'✗' if is_error else '!'} {problem.message}", "bad" if is_error else "warn")
                 )
-            if row.kind == "choice" and len(choices := self.form.choices(row)) > 2:
-                words = [CUSTOM if isinstance(one, dict) else word_for(one) for one in choices]
+            if row.kind == "choice" and len(words := self.form.choices(row)) > 2:
                 now = self.form.text(row) or self.form.placeholder(row)
                 lines.append(joined([(word, "accent" * (word == now)) for word in words]))
             for text, ink in [
@@ -204,6 +204,8 @@ class FormDialog(Dialog[R]):
             self.view.leave_heading()
         elif tags := await self.browse():
             for name, tag in tags.items():
+                others = value_at(self.form.value, row.path) or {}
+                name = name if others.get(name) == tag else free_name(name, others)
                 self.form.put((*row.path, name), tag)
             self.view.go_to_path((*row.path, name))
 
@@ -222,9 +224,11 @@ class FormDialog(Dialog[R]):
     @action("enter", "enter", footer="next")
     async def enter(self) -> None:
         """On to the next field; on the last one, done."""
+        row, text = self.view.row, self.view.entry.value
         if path := self._add_typed():
-            if self.form.get(path) != "":
-                self.view.step(1, skip_headings=True)
+            if isinstance(path[-1], int) or ": " in text:  # it has its value, so on to another
+                self.view.go_to(self.view.page, self.view.rows.index(row))
+            self.view.leave_heading()
         elif not self.view.step(1, skip_headings=True):
             await self.accept()
 

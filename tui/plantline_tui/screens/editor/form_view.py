@@ -35,7 +35,7 @@ class FormView(Lines, can_focus=True):
 
     def __init__(self, form: Form, changed: Callable[[], None]) -> None:
         super().__init__()
-        self.form, self._changed = form, changed
+        self.form, self.changed = form, changed
         self.page = next(iter(form.pages))
         self.rows: Sequence[Row] = form.rows(self.page)
         self.cursor = self._top = 0
@@ -62,7 +62,7 @@ class FormView(Lines, can_focus=True):
         self._mask()
         self.screen.set_focus(self.entry if self.entry.display else self, scroll_visible=False)
         self._place_entry()
-        self._changed()
+        self.changed()
 
     def go_to_path(self, path: Path) -> None:
         """To the row that is nearest to a path, on whichever page."""
@@ -131,7 +131,7 @@ class FormView(Lines, can_focus=True):
                 self.form.type(self.row, self.entry.value)
             self._shown = self.entry.value
             self._mask()
-            self._changed()
+            self.changed()
 
     def _mask(self) -> None:
         self.entry.password = self.row.kind == "secret" and not self.entry.value.startswith("${")
@@ -154,8 +154,7 @@ class FormView(Lines, can_focus=True):
         problem, value = self.problem_at(row), self.form.get(row.path)
         sign = (" ", "")
         if problem and row.kind not in ("add", "button"):
-            is_missing = row.is_required and value is UNSET
-            sign = ("*", "warn") if is_missing else ("✗", "bad")
+            sign = ("*", "warn") if value is UNSET else ("✗", "bad")
             sign = ("!", "warn") if problem.severity == "warning" else sign
         ink = "cursor" if is_current else "muted" if row.kind in ("add", "button") else ""
         label = [sign, (" " + "  " * row.depth, ""), (row.label, ink)]
@@ -170,6 +169,10 @@ class FormView(Lines, can_focus=True):
             return [(first, ""), (f"  … {len(rest) + 1} lines", "muted")]
         is_blank = row.kind in ("add", "button", "heading")
         shown = (text, "") if text or is_blank else (self.form.placeholder(row), "muted")
+        if row.kind == "code" and is_current and not text:
+            return [("enter opens a box to write in", "muted")]
+        if row.kind == "choice" and not shown[0]:
+            shown = ("not set", "muted")
         if row.kind == "choice" and is_current:
-            return [("◀ ", "key"), shown if shown[0] else ("not set", "muted"), (" ▶", "key")]
+            return [("◀ ", "key"), shown, (" ▶", "key")]
         return [shown]

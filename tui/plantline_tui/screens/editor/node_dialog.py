@@ -1,16 +1,17 @@
 """The forms of a node and of an edge. They change the draft, so leaving one loses nothing."""
 
-import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from functools import reduce
+from typing import TYPE_CHECKING, cast
 
 from pydantic import ValidationError
+from textual.screen import Screen
 
 from plantline_engine.model.calls import TypeInfo
 from plantline_engine.model.errors import BadInput, NoEngine, Path, Problem
 from plantline_engine.model.order_calls import Hop
-from plantline_engine.model.paths import with_setting_at, with_value
+from plantline_engine.model.paths import with_setting_at, with_value, without
 from plantline_engine.model.policies import Delivery
 from plantline_engine.model.units import format_duration
 from plantline_engine.model.values import Json
@@ -23,7 +24,7 @@ from plantline_tui.editor.form import UNSET, Form, placed
 from plantline_tui.editor.forms import NAME, edge_form, node_form
 from plantline_tui.editor.library import summary
 from plantline_tui.editor.outline import Outline
-from plantline_tui.screens.editor.definitions import load_library, secrets_stored, validate
+from plantline_tui.screens.editor.definitions import load_library, secrets_stored, text_of, validate
 from plantline_tui.screens.editor.form_dialog import FormDialog
 from plantline_tui.screens.editor.order import hops_before
 from plantline_tui.screens.editor.trial import TrialDialog
@@ -49,8 +50,11 @@ class _PartDialog(FormDialog[Edit]):
         raise NotImplementedError
 
     async def check(self) -> dict[Path, Problem]:
+        if self.form.is_changed and self in self.app.screen_stack and not self.app.read_only:
+            typed = reduce(without, self.form.typed_secrets(), self.form.value)
+            self.editor.keep(self.before.after(self.edit(typed)))
         state = self.before.after(self.edit(self.form.value))
-        validated = await validate(self.app, await asyncio.to_thread(lambda: state.text))
+        validated = await validate(self.app, await text_of(state))
         self.editor.ports |= validated.ports
         await self.look_further(state, validated.problems)
         return placed(validated.problems, self.path)
@@ -154,8 +158,8 @@ class NodeDialog(_PartDialog):
         connection = (self.form.inherited | self.form.value).get("connection")
         if not connection:
             raise BadInput("choose the connection first")
-        tags: dict[str, Json] | None = await self.app.push_screen_wait(TagBrowser(connection))
-        return tags
+        browser = cast(Screen[dict[str, Json] | None], TagBrowser(connection))
+        return await self.app.push_screen_wait(browser)
 
     @property
     def _owner(self) -> str:

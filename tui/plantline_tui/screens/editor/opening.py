@@ -7,9 +7,9 @@ from plantline_engine.model import calls
 from plantline_engine.model.errors import NotFound
 from plantline_tui.editor.draft import Draft
 from plantline_tui.editor.shelf import Shelf
-from plantline_tui.screens.editor.definitions import load_library
+from plantline_tui.screens.editor.definitions import load_library, state_of
 from plantline_tui.screens.editor.pipeline_dialog import PipelineDialog
-from plantline_tui.screens.editor.screen import EditorScreen, state_of
+from plantline_tui.screens.editor.screen import EditorScreen
 from plantline_tui.shell.app import Console
 from plantline_tui.shell.dialogs import Choice, Picker
 from plantline_tui.widgets.lines import joined

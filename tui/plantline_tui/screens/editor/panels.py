@@ -69,7 +69,7 @@ def toolbar(editor: "EditorScreen", width: int) -> Line:
     elif problems:
         right.append(_keyed(f"! {counted(len(problems), 'warning')}", "warn", "g"))
     right.append(
-        _keyed(f"{editor.unsaved:d} unsaved", "warn", "w") if editor.unsaved else ("saved", "muted")
+        _keyed(f"{editor.unsaved} unsaved", "warn", "w") if editor.unsaved else ("saved", "muted")
     )
     return spread(joined(left), joined(right), width)
 

@@ -9,6 +9,7 @@ from plantline_tui.canvas import Graph, Overlay
 from plantline_tui.canvas.steering import SteeredCanvas
 from plantline_tui.editor.changes import Changes
 from plantline_tui.editor.draft import State
+from plantline_tui.editor.library import Library
 from plantline_tui.shell.actions import action
 from plantline_tui.shell.view import Dialog, paragraphs
 from plantline_tui.widgets.lines import Line, Note, Words, rule
@@ -34,9 +35,11 @@ class Review(Dialog[str]):
     Review SteeredCanvas { height: 1fr; }
     """
 
-    def __init__(self, heading: str, before: State, after: State, *notes: Words) -> None:
+    def __init__(
+        self, heading: str, before: State, after: State, library: Library, *notes: Words
+    ) -> None:
         super().__init__(heading)
-        changes = Changes.between(before.outline, after.outline)
+        changes = Changes.between(before.outline, after.outline, library)
         is_drawn = bool(changes.nodes or changes.edges)
         self._overlay = changes.overlay() if is_drawn else Overlay()
         self._canvas = SteeredCanvas(

@@ -27,19 +27,25 @@ _SHAPES = {
 }
 
 
-class LongText(Dialog[str]):
+class LongText(Dialog[None]):
+    """The form takes the text as it is typed, so that a dropped link loses none."""
+
     DEFAULT_CSS = """
     LongText > #box { width: 110; height: 40; }
     LongText TextArea { height: 1fr; scrollbar-size: 0 0; }
     """
 
-    def __init__(self, heading: str, text: str) -> None:
+    def __init__(self, heading: str, text: str, take: Callable[[str], None]) -> None:
         super().__init__(heading)
+        self._take = take
         self.area = TextArea(text, show_line_numbers=True, tab_behavior="indent", compact=True)
         self.area.cursor_blink, self.area.indent_width = False, 2
 
     def body(self) -> ComposeResult:
         yield self.area
+
+    def on_text_area_changed(self) -> None:
+        self._take(self.area.text)
 
     async def _typed(self) -> str:
         """Keys that came just before this one may still be on their way."""
@@ -50,7 +56,8 @@ class LongText(Dialog[str]):
 
     @action("close", "escape", "ctrl+s", footer="done")
     async def done(self) -> None:
-        self.dismiss(await self._typed())
+        self._take(await self._typed())
+        self.dismiss(None)
 
     @action("outside", "ctrl+o", footer="in $EDITOR")
     async def outside(self) -> None:
@@ -63,9 +70,13 @@ async def edit_long_text(app: Console, view: FormView) -> None:
         raise BadInput(
             "this holds control characters; change it in the YAML, where they are escaped"
         )
-    text = await app.answer(LongText(f"{row.label}: {row.help}", before))
-    if text is not None and text != before:
-        view.form.type(row, text)
+
+    def take(text: str) -> None:
+        if text != view.form.text(row):
+            view.form.type(row, text)
+            view.changed()
+
+    await app.answer(LongText(f"{row.label}: {row.help}", before, take))
     view.go_to_path(row.path)
 
 

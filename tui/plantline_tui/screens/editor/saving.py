@@ -1,6 +1,5 @@
 """The editor's actions that reach the saved pipeline: saving, conflicts, versions, the switch."""
 
-import asyncio
 from collections.abc import Iterable
 
 from plantline_engine.model import calls
@@ -10,10 +9,9 @@ from plantline_engine.model.records import Saved, Version
 from plantline_tui.editor.changes import merged
 from plantline_tui.editor.draft import Draft, State
 from plantline_tui.editor.edits import Edit
-from plantline_tui.screens.editor.definitions import FILE
+from plantline_tui.screens.editor.definitions import FILE, state_of, text_of
 from plantline_tui.screens.editor.review import Review
 from plantline_tui.screens.editor.screen import EditorScreen as Editor
-from plantline_tui.screens.editor.screen import state_of
 from plantline_tui.shell.actions import action
 from plantline_tui.shell.dialogs import Choice, Picker, confirmation
 from plantline_tui.widgets.lines import Span
@@ -23,7 +21,8 @@ _MOST_WARNINGS = 2
 
 
 class SaveReview(Review):
-    def __init__(self, draft: Draft, warnings: list[Problem]) -> None:
+    def __init__(self, editor: Editor, warnings: list[Problem]) -> None:
+        draft = editor.draft
         notes: list[Span] = [(f"! {one.message}", "warn") for one in warnings[:_MOST_WARNINGS]]
         if more := len(warnings[_MOST_WARNINGS:]):
             notes.append((f"! and {counted(more, 'more warning')}", "warn"))
@@ -31,7 +30,11 @@ class SaveReview(Review):
         if not self.is_enabled:
             notes.append(("It is disabled: nothing runs until you enable it.", "warn"))
         super().__init__(
-            f"Save {draft.name} as v{draft.version + 1}?", draft.saved, draft.state, *notes
+            f"Save {draft.name} as v{draft.version + 1}?",
+            draft.saved,
+            draft.state,
+            editor.library,
+            *notes,
         )
 
     @action("save", "enter", "w", "ctrl+s", footer="save")
@@ -70,6 +73,8 @@ class VersionReview(Review):
 
 
 def _needs_changes(editor: Editor) -> str | None:
+    if editor.is_saving:
+        return "a save is under way"
     return None if editor.unsaved else "there are no unsaved changes"
 
 
@@ -84,23 +89,22 @@ def _needs_changes(editor: Editor) -> str | None:
     unless=_needs_changes,
 )
 async def save(editor: Editor, why: str = "") -> None:
-    """See the changes, and save them as a new version; :w REASON says why."""
+    """See the changes and save; :w REASON says why."""
     problems = await editor.check()
     if errors := [problem for problem in problems if problem.severity == "error"]:
         if part := editor.draft.outline.selection_at(errors[0].path):
             editor.canvas.jump_to(part)
         more = f" (and {len(errors) - 1} more; g lists them)" * (len(errors) > 1)
         raise BadInput(f"not saved: {errors[0].message}{more}")
-    if not (answer := await editor.app.answer(SaveReview(editor.draft, problems))):
+    if not (answer := await editor.app.answer(SaveReview(editor, problems))):
         return
     if answer == "enable":
         editor.change(Edit(without(editor.draft.state.data, ("enabled",)), "enabled the pipeline"))
     draft, state = editor.draft, editor.draft.state
-    editor.say("saving…", "muted")
-    files = {FILE: await asyncio.to_thread(lambda: state.text)}
+    files = {FILE: await text_of(state)}
     try:
-        result = await editor.ask(
-            calls.Apply(files, why, {f"pipeline/{draft.name}": draft.version})
+        result = await _apply(
+            editor, calls.Apply(files, why, {f"pipeline/{draft.name}": draft.version})
         )
     except Conflict:
         if await _settle_conflict(editor) and editor.unsaved:
@@ -132,9 +136,9 @@ async def discard(editor: Editor) -> None:
         await _start_from_saved(editor)
 
 
-@action("switch", "O", on=Editor, aliases=("enable", "disable"), changes=True)
+@action("switch", "O", on=Editor, changes=True)
 async def switch(editor: Editor) -> None:
-    """Enable or disable the whole pipeline, at once."""
+    """Enable or disable the whole pipeline, now."""
     draft = editor.draft
     enable = draft.saved.data.get("enabled") is False
     if enable and editor.unsaved:
@@ -144,7 +148,7 @@ async def switch(editor: Editor) -> None:
     text = "Its triggers start listening." if enable else "It takes no fires, and holds its queue."
     if not await editor.app.answer(confirmation(f"{verb} {draft.name}?", text, verb=verb)):
         return None
-    result = await editor.ask(calls.SetEnabled(draft.name, enable))
+    result = await _apply(editor, calls.SetEnabled(draft.name, enable))
     if result.applied[0].version == draft.version + 1:  # else saving will show the conflict
         saved = await _saved(editor)
         _go_on_from(editor, saved, await state_of(saved), "merge")
@@ -154,7 +158,7 @@ async def switch(editor: Editor) -> None:
 
 @action("versions", "v", on=Editor)
 async def versions(editor: Editor) -> None:
-    """List the versions; compare any two, or revert to one."""
+    """Compare versions, or revert to one."""
     app, log = editor.app, await editor.ask(calls.ListVersions("pipeline", editor.draft.name))
     while chosen := await app.answer(Picker("Versions", _choices(log, log[0]))):
         older = [one for one in log if one.version < chosen.version]
@@ -182,7 +186,9 @@ async def _compared(editor: Editor, chosen: Version, other: Version) -> VersionR
     first, second = sorted((chosen.version, other.version))
     before, after = [await state_of(await _saved(editor, number)) for number in (first, second)]
     about = f"v{chosen.version}, {chosen.change} by {chosen.author}: {chosen.summary}"
-    return VersionReview(f"From v{first} to v{second}", before, after, (about, "muted"))
+    return VersionReview(
+        f"From v{first} to v{second}", before, after, editor.library, (about, "muted")
+    )
 
 
 async def _revert(editor: Editor, to: Version) -> bool:
@@ -190,10 +196,20 @@ async def _revert(editor: Editor, to: Version) -> bool:
     text += ["Your unsaved changes will be lost."] * bool(editor.unsaved)
     if not await editor.app.answer(confirmation(f"Revert to v{to.version}?", *text, verb="Revert")):
         return False
-    result = await editor.ask(calls.Revert("pipeline", editor.draft.name, to.version))
+    result = await _apply(editor, calls.Revert("pipeline", editor.draft.name, to.version))
     await _start_from_saved(editor)
     editor.say("; ".join([f"v{editor.draft.version} is now as v{to.version} was", *result.notes]))
     return True
+
+
+async def _apply(editor: Editor, call: calls.Change[calls.ApplyResult]) -> calls.ApplyResult:
+    """The answer waits for the triggers. Until then the new version must not pass for another's."""
+    editor.is_saving = True
+    editor.say("saving…", "muted")
+    try:
+        return await editor.ask(call)
+    finally:
+        editor.is_saving = False
 
 
 async def _saved(editor: Editor, version: int | None = None) -> Saved:
@@ -223,6 +239,7 @@ async def _settle_conflict(editor: Editor) -> bool:
         f"Not saved: {by.author} saved v{by.version} at {clock(by.at)}. Their changes:",
         draft.saved,
         theirs,
+        editor.library,
         (note, "warn") if clashes else ("Your changes and theirs do not overlap.", "good"),
     )
     if answer := await editor.app.answer(review):

@@ -25,7 +25,7 @@ from plantline_tui.editor.library import Library
 from plantline_tui.editor.samples import Samples
 from plantline_tui.editor.shelf import Shelf
 from plantline_tui.screens.editor import panels
-from plantline_tui.screens.editor.definitions import load_library, validate
+from plantline_tui.screens.editor.definitions import load_library, state_of, text_of, validate
 from plantline_tui.screens.editor.pausing import AfterPause
 from plantline_tui.shell.dialogs import Choice, Picker
 from plantline_tui.shell.view import View
@@ -33,10 +33,6 @@ from plantline_tui.widgets.lines import Line, Note, rule
 from plantline_tui.widgets.metrics import MetricsPanel, SkipPanel
 
 _SAMPLE_SECONDS, _RUNS_TO_TEST_ON = 5, 20
-
-
-async def state_of(saved: Saved) -> State:
-    return await asyncio.to_thread(State.of, saved.text, "", saved.data)
 
 
 class EditorScreen(View):
@@ -69,14 +65,17 @@ class EditorScreen(View):
         self.newer: Version | None = None
         """What someone else has saved over the version that the draft started from."""
         self.unsaved = 0
+        self.is_saving = False
         self.canvas = SteeredCanvas(graph_of(draft.state.data, ports), ascii=self.app.ascii_only)
         self.toolbar = Note(lambda width: [panels.toolbar(self, width)], classes="padded")
         self.inspector = Note(self._inspect, classes="padded")
         self.history = panels.History()
-        self.metrics, self.skips = MetricsPanel(), SkipPanel()
+        self.metrics, self.skips = MetricsPanel(classes="padded"), SkipPanel(classes="padded")
         self.history.display = self.metrics.display = self.skips.display = False
         self._definitions_changed = False
         self._sampled_at = 0.0
+        self._checking = asyncio.Lock()
+        self._checked: tuple[State, calls.Validated] | None = None
         self._check_soon = AfterPause(self, self.check)
 
     @property
@@ -115,8 +114,16 @@ class EditorScreen(View):
 
     def edited(self, selection: Selection | None = None) -> None:
         self.show_draft(selection)
+        self.keep()
+
+    def keep(self, typing: State | None = None) -> None:
+        """Against a dropped link: the draft, or what it will be when an open form is closed."""
+        draft = self.draft
         try:
-            self.shelf.keep(self.draft)
+            if typing or self.unsaved:
+                self.shelf.keep(draft.name, draft.version, typing or draft.state)
+            else:
+                self.shelf.drop(draft.name)
         except OSError as error:
             self.say(f"this draft will not outlive the console: {error}", "warn")
 
@@ -127,7 +134,8 @@ class EditorScreen(View):
     def show_draft(self, selection: Selection | None = None) -> None:
         draft = self.draft
         self.marked &= draft.outline.scopes.keys()
-        self.unsaved = len(Changes.between(draft.saved.outline, draft.outline)) or draft.is_changed
+        changes = Changes.between(draft.saved.outline, draft.outline, self.library)
+        self.unsaved = len(changes) or int(draft.is_changed)
         self.canvas.show(graph_of(draft.state.data, self.ports))
         self.canvas.select(selection)
         self.show_marks()
@@ -135,8 +143,11 @@ class EditorScreen(View):
 
     async def check(self) -> list[Problem]:
         """Ask the engine about the draft, and mark on the canvas what it finds."""
-        state = self.draft.state
-        validated = await validate(self.app, await asyncio.to_thread(lambda: state.text))
+        async with self._checking:
+            state = self.draft.state
+            if not self._checked or self._checked[0] is not state:
+                self._checked = state, await validate(self.app, await text_of(state))
+            validated = self._checked[1]
         if state is not self.draft.state:  # a later check is due
             return validated.problems
         self.ports |= validated.ports
@@ -184,7 +195,9 @@ class EditorScreen(View):
         name = self.draft.name
         if self._definitions_changed:
             self._definitions_changed = False
-            self.library = await load_library(self.app)
+            library = await load_library(self.app)
+            if library != self.library:
+                self.library, self._checked = library, None
             self._check_soon()
         try:
             [self.status] = await self.ask(calls.ListPipelines(name))
@@ -192,7 +205,8 @@ class EditorScreen(View):
             self.status, self.counts = None, {}
             return self.show_marks()
         self.counts = await self.ask(calls.GetNodeStatus(name))
-        if self.status.version > (self.newer or self.draft).version:
+        known = self.newer if self.newer and self.unsaved else self.draft
+        if self.status.version > known.version and not self.is_saving:
             await self._follow(await self.ask(calls.GetDefinition("pipeline", name)))
         self.metrics.show_status(self.status)
         if self.skips.display:

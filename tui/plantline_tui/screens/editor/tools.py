@@ -1,7 +1,5 @@
 """The editor's other actions: settings, diagnostics, templates, panels and ways elsewhere."""
 
-import asyncio
-
 from plantline_engine.model import calls
 from plantline_engine.model.errors import BadInput, NotNow, Problem
 from plantline_engine.model.order_calls import MendOrder
@@ -13,7 +11,7 @@ from plantline_tui.editor.edits import Edit
 from plantline_tui.screens.buffers import buffers_of
 from plantline_tui.screens.editor import opening
 from plantline_tui.screens.editor.building import needs_nodes, needs_selection, show_form, unmark
-from plantline_tui.screens.editor.definitions import FILE
+from plantline_tui.screens.editor.definitions import FILE, text_of
 from plantline_tui.screens.editor.order import hops_before
 from plantline_tui.screens.editor.outside import edit_outside
 from plantline_tui.screens.editor.pipeline_dialog import PipelineDialog
@@ -26,7 +24,7 @@ from plantline_tui.shell.view import paragraphs
 
 @action("settings", "s", on=Editor, changes=True)
 async def settings(editor: Editor) -> None:
-    """Edit the pipeline's settings: labels, run order, priority, timeouts, error handling."""
+    """Edit the pipeline: run order, timeouts, errors."""
     if not (data := await editor.app.answer(PipelineDialog(editor.library, editor.draft.state))):
         return
     if data["name"] == editor.draft.name:
@@ -38,7 +36,7 @@ async def settings(editor: Editor) -> None:
 
 @action("diagnostics", "g", on=Editor)
 async def diagnostics(editor: Editor) -> None:
-    """List what is wrong or doubtful, and jump to it."""
+    """List what is wrong, and jump to it."""
     problems = sorted(await editor.check(), key=lambda problem: problem.severity)
     state = editor.draft.state
     if state.data.get("run_order") == "in_order":
@@ -64,7 +62,7 @@ async def diagnostics(editor: Editor) -> None:
 
 @action("keep-order", on=Editor, changes=True)
 async def keep_order(editor: Editor) -> None:
-    """Mend whatever can swap readings before the in-order outputs, in other pipelines too."""
+    """Mend what can swap readings, upstream too."""
     problems, state, name = await editor.check(), editor.draft.state, editor.draft.name
     if any(problem.severity == "error" for problem in problems):
         raise BadInput("mend the errors first; g lists them")
@@ -86,9 +84,9 @@ async def keep_order(editor: Editor) -> None:
 
 @action("yaml", "E", on=Editor, changes=True)
 async def edit_yaml(editor: Editor) -> None:
-    """Edit the YAML in $EDITOR, and come back with it as the draft."""
+    """Edit the YAML in $EDITOR."""
     app, draft = editor.app, editor.draft
-    text = before = await asyncio.to_thread(lambda: draft.state.text)
+    text = before = await text_of(draft.state)
     while (text := edit_outside(app, text, ".yaml")) != before:
         try:
             state = State.of(text, "edited the YAML", draft.state.data)
@@ -106,7 +104,7 @@ async def edit_yaml(editor: Editor) -> None:
 
 @action("template", on=Editor, changes=True, unless=needs_nodes)
 async def save_template(editor: Editor, name: str = "") -> None:
-    """Save the marked nodes as a template, which the palette then offers."""
+    """Save the nodes as a template, for the palette."""
     chosen = editor.chosen
 
     async def submit(name: str, description: str = "") -> str:
@@ -126,7 +124,7 @@ async def save_template(editor: Editor, name: str = "") -> None:
 
 @action("functions", "f", on=Editor)
 async def functions(editor: Editor) -> None:
-    """List the shared scripts and connection functions in use, and jump to their nodes."""
+    """List the scripts and functions in use."""
     choices: list[Choice[tuple[str, str | None]]] = []
     for name, node in editor.draft.outline.nodes().items():
         scripts = node.get("scripts") or []
@@ -147,7 +145,7 @@ async def functions(editor: Editor) -> None:
 
 @action("pipeline", "P", on=Editor, complete=lambda e: e.library.names.get("pipeline", ()))
 async def switch_pipeline(editor: Editor, name: str = "") -> None:
-    """Switch to another pipeline; an unsaved draft is kept."""
+    """Switch to another pipeline, keeping this draft."""
     if name := name or await opening.pick_pipeline(editor.app) or "":
         await _replace(editor, name)
 
@@ -166,7 +164,7 @@ async def fire_by_hand(editor: Editor) -> None:
 
 @action("history", "R", on=Editor)
 def history(editor: Editor) -> None:
-    """Show or hide this pipeline's runs beside the canvas."""
+    """Show or hide this pipeline's runs."""
     editor.history.display = editor.focused is not editor.history
     editor.set_focus(editor.history if editor.history.display else editor.canvas)
     editor.reload()
@@ -180,7 +178,7 @@ def metrics(editor: Editor) -> None:
 
 @action("timeline", "I", on=Editor)
 def timeline(editor: Editor) -> None:
-    """Show or hide the fires that were skipped in the last five minutes."""
+    """Show or hide the skipped fires."""
     editor.skips.display = not editor.skips.display
     editor.reload()
 

@@ -1,6 +1,5 @@
 """Test Node: one node of the draft, on typed input or a past run's, in a sandbox or live."""
 
-import asyncio
 from typing import TYPE_CHECKING
 
 from msgspec import UNSET
@@ -13,6 +12,7 @@ from plantline_engine.model.values import Json, encode, read_payload
 from plantline_tui.editor.draft import State
 from plantline_tui.editor.form import Form
 from plantline_tui.editor.shapes import Shape
+from plantline_tui.screens.editor.definitions import text_of
 from plantline_tui.screens.editor.form_dialog import FormDialog
 from plantline_tui.shell.actions import action
 from plantline_tui.shell.dialogs import confirmation
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _LONGEST_INPUT = 2000
 _INPUT = {
     "type": "string",
-    "description": 'JSON like {"value": 20}, or text. Empty takes the run\'s.',
+    "description": 'JSON like {"value": 20}, or text.',
 }
 _MODE = {
     "enum": ["sandbox", "live"],
@@ -45,7 +45,7 @@ class TrialDialog(FormDialog[None]):
         self._runs = {
             f"{r.id[:SHORT_ID]} {badge(r.status)[0]} {clock(r.received)}": r.id for r in runs
         }
-        about = "A past run, for the input, $trigger and $node."
+        about = "A past run gives $trigger and $node, and the input unless you type one."
         fields: dict[str, Json] = {"input": _INPUT, "run": {"type": "string", "description": about}}
         shape = Shape.of({"type": "object", "properties": fields | {"mode": _MODE}})
         pages = {"Test": ["input", *["run"] * bool(runs), "mode"]}
@@ -86,7 +86,7 @@ class TrialDialog(FormDialog[None]):
             return
         run = self._runs.get(self.form.value.get("run", ""))
         self._show([("running…", "muted")], Prose(""))
-        text = await asyncio.to_thread(lambda: self._state.text)
+        text = await text_of(self._state)
         try:
             tested = await self.ask(calls.TryNode(text, self._node, given, run, live))
         except BadInput as error:
