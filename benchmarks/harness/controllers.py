@@ -4,6 +4,7 @@
 """
 
 import asyncio
+import struct
 import sys
 from pathlib import Path
 from typing import Any
@@ -50,13 +51,13 @@ async def _serve(protocol: str, port: int) -> None:
         from pymodbus.server import ModbusTcpServer
         from pymodbus.simulator import DataType, SimData, SimDevice
 
-        device = SimDevice(1, [SimData(0, count=1000, values=7, datatype=DataType.REGISTERS)])
+        device = SimDevice(1, [SimData(0, values=[71.2] * 250, datatype=DataType.FLOAT32)])
         await ModbusTcpServer(device, address=(HOST, port)).serve_forever()
     else:
         import snap7
 
         server = snap7.Server(log=False)
-        server.register_area(snap7.SrvArea.DB, 1, bytearray(1000))
+        server.register_area(snap7.SrvArea.DB, 1, bytearray(struct.pack(">f", 71.2) * 250))
         server.start_to(HOST, port)
         await asyncio.Future()
 

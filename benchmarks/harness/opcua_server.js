@@ -75,13 +75,13 @@ const commands = {
       await new Promise((done) => setTimeout(done, 2));
     }
   },
-  // Each second, every tag becomes the number of that second.
+  // Each second, every tag goes up by one.
   tick(times) {
     let count = 0;
     clearInterval(ticker);
     ticker = setInterval(() => {
       if (++count === times) clearInterval(ticker);
-      tags.forEach((tag) => set(tag, count));
+      tags.forEach((tag) => set(tag, tag.value + 1));
     }, 1000);
   },
   writes: (name) => tags.get(name).writes,

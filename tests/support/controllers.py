@@ -14,6 +14,13 @@ from pymodbus.simulator import DataType, SimData, SimDevice
 from tests.support.servers import HOST, free_port
 
 
+async def _cancel_the_rest():
+    rest = asyncio.all_tasks() - {asyncio.current_task()}
+    for task in rest:
+        task.cancel()
+    await asyncio.gather(*rest, return_exceptions=True)
+
+
 class OnAThread:
     """Calls may come from any thread, and block until they are done."""
 
@@ -26,6 +33,7 @@ class OnAThread:
 
     def __exit__(self, *_):
         self.run(self._stop())
+        self.run(_cancel_the_rest())
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()

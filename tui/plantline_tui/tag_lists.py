@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from plantline_engine.model.commissioning import TagRow
-from plantline_engine.model.tables import TableError, TableOptions, read_table
+from plantline_engine.model.tables import Cell, TableError, TableOptions, read_table
 from plantline_engine.model.values import Json
 
 _HEADINGS = {
@@ -37,11 +37,10 @@ def read_tag_list(data: bytes, options: TableOptions) -> tuple[list[TagRow], lis
         raise TableError("there are no tags below the headings", table.header_line)
     types = {name: "number" if columns.get(name) in _NUMBERS else "text" for name in table.names}
     records = replace(table, options=options.model_copy(update={"types": types})).records()
-    address = next(table.names.index(name) for name in columns if columns[name] == "address")
     rows = []
     for row, record in zip(table.rows, records, strict=True):
-        if isinstance(cell := row.cells[address], float) and cell % 1:  # .1 and .10 are two bits
-            raise TableError(f"the address {cell} is stored as a number; make it text", row.line)
+        for name, cell in zip(table.names, row.cells, strict=True):
+            _check_cell(columns.get(name), cell, record[name], row.line)
         rows.append(_tag(row.line, {columns[name]: record[name] for name in columns}))
     unused = [
         heading
@@ -49,6 +48,13 @@ def read_tag_list(data: bytes, options: TableOptions) -> tuple[list[TagRow], lis
         if name not in columns
     ]
     return rows, unused
+
+
+def _check_cell(setting: str | None, cell: Cell, value: Json, line: int) -> None:
+    if setting == "address" and isinstance(cell, float) and cell % 1:  # .1 and .10 are two bits
+        raise TableError(f"the address {cell} is stored as a number; make it text", line)
+    if setting in _NUMBERS and value is None and str(cell).lower() not in ("", "-", "n/a"):
+        raise TableError(f"'{cell}' is no {setting}; mend it, or empty the cell", line)
 
 
 def _tag(line: int, settings: dict[str, Json]) -> TagRow:

@@ -80,6 +80,11 @@ async def test_every_faulty_row_is_named_and_nothing_is_guessed(plant):
     assert all(part in message for part, (_, message) in zip(expected, said, strict=True))
     with pytest.raises(TableError, match="line 4: this tag has no address"):
         await imported(plant, LIST + "spare,,,,")
+    with pytest.raises(TableError, match="line 2: '#REF!' is no scale"):
+        await imported(plant, LIST.replace("0.1", "#REF!"))
+    with pytest.raises(BadInput) as refused:
+        await imported(plant, "name,address\nsupply,40001.0", "modicon")
+    assert "reads as one bit" in refused.value.problems[0].message
 
 
 async def test_importing_again_keeps_what_the_list_has_no_column_for(plant):
@@ -144,9 +149,11 @@ def test_browsing_a_server_and_watching_a_topic(cli, node_opcua, broker):
     peer.publish("line/a", "\x1b[2J", retain=True)
     command = [PLANTLINE, "watch", "broker", "line/#", "-n", "2"]
     with subprocess.Popen(command, env=cli.environment, stdout=subprocess.PIPE, text=True) as watch:
-        assert watch.stdout.readline().split()[1:] == ["line/a", '"\\u001b[2J"', "retained"]
+        retained = watch.stdout.readline()
         peer.publish("line/b", {"value": 1})
-        assert watch.stdout.readline().split()[1:] == ["line/b", '{"value":1}']
+        live = watch.stdout.readline()
+    assert retained.split()[1:] == ["line/a", '"\\u001b[2J"', "retained"]
+    assert live.split()[1:] == ["line/b", '{"value":1}']
     assert watch.returncode == 0
     assert "take messages from the group" in cli("watch", "broker", "$share/g/a", exits=2).stderr
 

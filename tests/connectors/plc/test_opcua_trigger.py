@@ -1,11 +1,13 @@
 """Subscriptions through cuts and restarts, against node-opcua."""
 
 import asyncio
+from itertools import count
 
 import pytest
 
 from plantline_engine.connectors.opcua import _subscriptions
 from plantline_engine.model import calls
+from plantline_engine.model.status import SKIP_REASONS
 from tests.support.plant import chain
 from tests.support.plc import Fires, node, opcua, trigger_is
 from tests.support.proxy import Proxy
@@ -36,7 +38,7 @@ async def fires(plant, link):
 
 
 async def gaps(plant):
-    return (await plant.pipeline()).metrics.skips.get("gap", 0)
+    return (await plant.pipeline()).metrics.skips.get(SKIP_REASONS["gap"], 0)
 
 
 async def test_each_change_fires_with_its_quality_and_times(plant, server, fires):
@@ -130,6 +132,17 @@ async def test_a_new_engine_takes_the_subscription_over(plant, server, link, tru
     assert await gaps(plant) == 0
 
 
+async def test_a_value_that_the_server_repeats_after_a_cut_fires_once(plant, server, link, fires):
+    await plant.apply(trigger())
+    await fires.up_to(0)
+    link.cut()
+    await trigger_is(plant, "down")
+    link.restore()
+    await trigger_is(plant, "up")
+    server.do("set", "T", [1])
+    assert await fires.up_to(1) == [0, 1]
+
+
 async def test_an_overflow_at_the_server_is_counted(plant, server, link, fires):
     await plant.apply(trigger("queue_size: 3"))
     await fires.up_to(0)
@@ -164,9 +177,11 @@ async def test_a_value_of_unknown_age_drives_no_command(plant, server, link, fir
     server.do("set", "T", [1, 2])
     link.restore()
     await fires.up_to(2)
-    server.do("set", "T", [3])
-    await fires.up_to(3)
-    assert [one["value"] for one in server.do("writes", "Out")] == [3]
+    fresh = count(3)
+    written = await eventually(
+        lambda: server.do("set", "T", [next(fresh)]) or server.do("writes", "Out")
+    )
+    assert written[0]["value"] >= 3
 
 
 async def test_a_disabled_trigger_leaves_no_subscription(plant, server, fires, monkeypatch):

@@ -3,12 +3,12 @@
 import struct
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from plantline_engine.connectors.modbus.tags import ModbusTag
 from plantline_engine.connectors.plc.blocks import Span, plan
-from plantline_engine.connectors.plc.datatypes import unpack
+from plantline_engine.connectors.plc.datatypes import unpacker
 from tests.support.plant import chain, problems
 from tests.support.plc import Fires, modbus, node, opcua, result, s7, values
 
@@ -88,9 +88,10 @@ def test_scaling_adds_no_noise_and_loses_no_digit():
 
 @settings(derandomize=True, deadline=None)
 @given(st.floats(width=32, allow_nan=False))
+@example(3.4028234663852886e38)
 def test_a_shortened_float32_is_the_same_float32(number):
     data = struct.pack(">f", number)
-    assert struct.pack(">f", unpack("float32", data)) == data
+    assert struct.pack(">f", unpacker("float32")(data)) == data
 
 
 @settings(derandomize=True, deadline=None)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from plantline_engine.api.routes import Caller, route
 from plantline_engine.model import commissioning as calls
+from plantline_engine.model.declarations import Catalogue
 from plantline_engine.model.documents import Document
 from plantline_engine.model.errors import BadInput, NotNow, PlantlineError, Problem
 from plantline_engine.model.parsing import Parser
@@ -81,9 +82,8 @@ class _Watch:
         self._report(None)
 
     def see(self, source: str, value: Json, about: dict[str, Json]) -> None:
-        self._seen.append(
-            calls.Sighting(datetime.now(UTC), source, shorten(value, _LARGEST_VALUE), about)
-        )
+        shown = shorten(self.host.secrets.redact(value), _LARGEST_VALUE)
+        self._seen.append(calls.Sighting(datetime.now(UTC), source, shown, about))
         self._count += 1
         self._news.set()
 
@@ -157,34 +157,48 @@ async def watch(call: calls.Watch, caller: Caller) -> calls.Sightings:
 
 @route
 async def draft_tags(call: calls.DraftTags, caller: Caller) -> calls.Draft:
-    registry = caller.engine.registry
-    connection = _connection(caller.engine, call.connection, Importable, "importing tags")
-    old, new, lines = connection.functions, {}, dict[str, int]()
-    problems: list[Problem] = []
+    engine = caller.engine
+    connection = _connection(engine, call.connection, Importable, "importing tags")
+    saved, old = (
+        await engine.registry.stored("connection", call.connection, None),
+        connection.functions,
+    )
+    new = await asyncio.to_thread(_as_functions, call, connection, engine.catalogue)
+    text = await asyncio.to_thread(with_setting, saved.text, ("functions",), old | new)
+    changed = sum(name in old and old[name] != function for name, function in new.items())
+    return calls.Draft(text, saved.version, len(new.keys() - old.keys()), changed)
+
+
+def _as_functions(
+    call: calls.DraftTags, connection: Importable, catalogue: Catalogue
+) -> dict[str, dict[str, Json]]:
+    functions, lines, problems = {}, dict[str, int](), list[Problem]()
     for row in call.rows:
-        parser = Parser(Document(call.file, lines={(): row.line}), caller.engine.catalogue)
-        before = old.get(row.name, {})
+        parser = Parser(Document(call.file), catalogue)
         try:
             if (first := lines.setdefault(row.name, row.line)) != row.line:
                 raise ValueError(f"the name is also on line {first}; rename one")
-            if before.get("type", connection.read_type) != connection.read_type:
-                raise ValueError(f"the connection has a {before['type']} function of this name")
-            function = {"type": connection.read_type} | connection.imported(
-                row.settings, call.notation
-            )
+            functions[row.name] = function = _as_function(row, call, connection)
+            parser.node(function | {"connection": connection.name, "function": row.name}, ())
         except ValueError as error:
             parser.report((), str(error))
-        else:
-            if labels := before.get("labels", {}) | call.labels:
-                function["labels"] = labels
-            # Settings that the list has no column for were made by hand, and stay.
-            function = {k: v for k, v in (before | function).items() if v is not None}
-            parser.node(function | {"connection": connection.name, "function": row.name}, ())
-            new[row.name] = function
-        problems += [Problem(p.file, p.line, f"'{row.name}': {p.message}") for p in parser.problems]
+        problems += [
+            Problem(call.file, row.line, f"'{row.name}': {p.message}") for p in parser.problems
+        ]
     if problems:
         raise BadInput("nothing was imported", problems)
-    saved = await registry.stored("connection", call.connection, None)
-    changed = sum(name in old and old[name] != function for name, function in new.items())
-    text = with_setting(saved.text, ("functions",), old | new)
-    return calls.Draft(text, saved.version, len(new.keys() - old.keys()), changed)
+    return functions
+
+
+def _as_function(
+    row: calls.TagRow, call: calls.DraftTags, connection: Importable
+) -> dict[str, Json]:
+    """Settings that the list has no column for were made by hand, and stay."""
+    before = connection.functions.get(row.name, {"type": connection.read_type})
+    if before["type"] != connection.read_type:
+        raise ValueError(f"the connection has a {before['type']} function of this name")
+    labels = before.get("labels", {}) | call.labels
+    function = (
+        before | connection.imported(row.settings, call.notation) | {"labels": labels or None}
+    )
+    return {key: value for key, value in function.items() if value is not None}

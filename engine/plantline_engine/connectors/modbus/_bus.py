@@ -169,8 +169,8 @@ class Bus(BlockReader):
     def longest(self, space: tuple[int, str]) -> int:
         return self._settings.max_bits if space[1] in BIT_TABLES else self._settings.max_registers
 
-    def decode(self, tag: ModbusTag, data: bytes) -> Json:
-        return tag.decode(data, self._settings.order)
+    def decoder(self, tag: ModbusTag) -> Callable[[bytes], Json]:
+        return tag.decoder(self._settings.order)
 
     async def fetch(self, span: Span) -> bytes:
         (unit, table), count = span.space, span.end - span.start

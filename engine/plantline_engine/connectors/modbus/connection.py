@@ -18,7 +18,7 @@ from plantline_engine.connectors.modbus.tags import (
     table_named,
 )
 from plantline_engine.connectors.plc.connection import Controller
-from plantline_engine.connectors.plc.datatypes import unpack
+from plantline_engine.connectors.plc.datatypes import unpacker
 from plantline_engine.connectors.plc.tags import Reading, Selection
 from plantline_engine.model.commissioning import Notation
 from plantline_engine.sdk import Duration, Host, HostName, Json, Port, between, fault
@@ -102,6 +102,8 @@ class Modbus(Controller):
                 f"'{address}' can be counted in several ways; say how with --notation: "
                 "wire (from 0), from-1, or modicon (40001 is the first holding register)"
             )
+        if ":" not in address and "." in address and not settings.get("datatype"):
+            raise ValueError(f"'{address}' reads as one bit of a register; if so, type it as bool")
         if ":" not in address and notation == "modicon":
             number, dot, bit = address.partition(".")
             if table is None and len(number) < 5:
@@ -138,7 +140,7 @@ def _every_way(data: bytes) -> dict[str, Json]:
         "words": data.hex(" ", 2).upper().split(),
         "decodings": {
             order: {
-                t: plain.reading(unpack(t, reorder(part, order)))["value"] for t in types.split()
+                t: plain.reading(unpacker(t)(reorder(part, order)))["value"] for t in types.split()
             }
             for order in ORDERS
         },

@@ -1,12 +1,13 @@
 """Where a value is in a Modbus device, and how its registers hold it."""
 
 import re
+from collections.abc import Callable
 from functools import cached_property
 from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BeforeValidator, Field
 
-from plantline_engine.connectors.plc.datatypes import NUMBERS, DataType, text_bytes, unpack
+from plantline_engine.connectors.plc.datatypes import NUMBERS, DataType, text_bytes, unpacker
 from plantline_engine.connectors.plc.tags import Tag
 from plantline_engine.model.errors import hint
 from plantline_engine.sdk import Json, fault
@@ -149,21 +150,23 @@ class ModbusTag(Tag):
         if address + self.size > 0x10000:
             raise fault("the value would run past the end of the table", "address")
 
-    def decode(self, data: bytes, order: str) -> Json:
-        """`data` has two bytes for each register, or one for each bit."""
-        if not self.count:
-            return self._decode_one(data, self.order or order)
-        step = len(data) // self.count
-        parts = (data[start : start + step] for start in range(0, len(data), step))
-        return [self._decode_one(part, self.order or order) for part in parts]
+    def decoder(self, order: str) -> Callable[[bytes], Json]:
+        """It takes two bytes for each register, or one for each bit."""
+        one, count = self._decoder_of_one(self.order or order), self.count
+        if not count:
+            return one
+        step = self.size // count * (1 if self.location.table in BIT_TABLES else 2)
+        return lambda data: [one(data[at : at + step]) for at in range(0, len(data), step)]
 
-    def _decode_one(self, data: bytes, order: str) -> Json:
-        if self.kind == "string":
-            return unpack("string", reorder(data, _within_words(order))[: self.length])
-        if self.kind != "bool":
-            return unpack(self.kind, reorder(data, order))
-        bit = self.location.bit
-        return any(data) if bit is None else bool(int.from_bytes(reorder(data, order)) >> bit & 1)
+    def _decoder_of_one(self, order: str) -> Callable[[bytes], Json]:
+        if self.kind == "bool":
+            if (bit := self.location.bit) is None:
+                return any
+            return lambda data: bool(int.from_bytes(reorder(data, order)) >> bit & 1)
+        unpack = unpacker(self.kind)
+        if self.length:
+            return lambda data: unpack(reorder(data, _within_words(order))[: self.length])
+        return unpack if order == "ABCD" else lambda data: unpack(reorder(data, order))
 
     def encode(self, value: Json, order: str = "ABCD") -> bytes:
         if not self.count:

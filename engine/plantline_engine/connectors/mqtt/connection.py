@@ -91,9 +91,8 @@ class Mqtt(Watchable):
     async def observe(self, target: str, onlooker: Onlooker) -> None:
         def see(message: "PublishPacket") -> None:
             value, remarks = read_payload(bytes(message.payload))
-            retained = {"retained": True} if message.retain else {}
-            topic = message.topic.decode(errors="replace")
-            onlooker.see(topic, value, {**retained, **(remarks or {})})
+            about = {"retained": message.retain, "format": remarks["format"] if remarks else "json"}
+            onlooker.see(message.topic.decode(errors="replace"), value, about)
 
         session = self.session(onlooker.host, secrets.token_hex(7), persistent=False)
         session.on_message = see

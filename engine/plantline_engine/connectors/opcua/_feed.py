@@ -16,6 +16,11 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+Last = dict[int, tuple[Any, ...]]
+"""By handle, each tag's latest value, quality and time."""
+
+_NOTHING_YET = ()
+"""The first value is the present one, which can be of any age."""
 _OVERFLOWED = 0x480
 
 
@@ -25,8 +30,6 @@ class Feed:
         self._selection = trigger.selection(intake.host)
         self._tags = list(self._selection.tags.items())
         """A tag's place in this list is its handle on the server."""
-        self._unseen: set[int] = set()
-        """Those whose first value is still to come. It is the present one, of any age."""
         self.ended: str | None = None
         asked = trigger.interval, trigger.sampling, trigger.queue_size, trigger.deadband
         places = [(tag.address, tag.scale) for _, tag in self._tags]
@@ -36,7 +39,7 @@ class Feed:
     def outdated(self) -> bool:
         return self.trigger.selection(self.intake.host) is not self._selection
 
-    async def monitor(self, subscription_id: int) -> None:
+    async def monitor(self, subscription_id: int, last: Last) -> None:
         async def create(items: list[Any]) -> Any:
             asked = ua.CreateMonitoredItemsParameters(
                 ua.UInt32(subscription_id), ua.TimestampsToReturn.Both, items
@@ -54,8 +57,8 @@ class Feed:
             why = status_name(answers[0].StatusCode.value)
             others = ", nor any other tag" if len(items) > 1 else ""
             raise Down(f"cannot subscribe to {self._tags[0][1].place} ({why}){others}")
-        self._unseen = set(range(len(items)))
-        self._fire(refused, old=True)
+        last |= dict.fromkeys(range(len(items)), _NOTHING_YET)
+        self._fire(refused, last, old=True)
 
     def _item(self, handle: int) -> ua.MonitoredItemCreateRequest:
         trigger, tag = self.trigger, self._tags[handle][1]
@@ -74,30 +77,31 @@ class Feed:
             )
         return item  # type: ignore[no-any-return]
 
-    def take(self, notifications: list[Any], old: bool) -> None:
+    def take(self, notifications: list[Any], last: Last, old: bool) -> None:
         for notification in notifications:
             if isinstance(notification, ua.StatusChangeNotification):
                 self.ended = status_name(notification.Status.value)
             elif isinstance(notification, ua.DataChangeNotification):
-                self._fire(notification.MonitoredItems or [], old)
+                self._fire(notification.MonitoredItems or [], last, old)
 
-    def _fire(self, items: list[Any], old: bool) -> None:
+    def _fire(self, items: list[Any], last: Last, old: bool) -> None:
         batch, overflows, any_stale = [], 0, False
         for item in items:
             data, (name, tag) = item.Value, self._tags[item.ClientHandle]
             change = {"tag": name, **reading_of(tag, data)}
-            overflows += bool(
-                data.StatusCode and data.StatusCode.value & _OVERFLOWED == _OVERFLOWED
-            )
-            stale = old or item.ClientHandle in self._unseen
-            self._unseen.discard(item.ClientHandle)
+            before = last.get(item.ClientHandle)
+            now = change["value"], change["quality"], change["sourceTimestamp"]
+            if data.StatusCode and data.StatusCode.value & _OVERFLOWED == _OVERFLOWED:
+                overflows += 1
+            elif now == before:  # some servers say the last value again after a cut
+                continue
+            last[item.ClientHandle], stale = now, old or before == _NOTHING_YET
             if self.trigger.batch:
                 batch.append(change)
                 any_stale |= stale
             else:
                 about = {"nodeId": tag.address, "dataType": data.Value.VariantType.name}
-                same = change["value"], change["quality"]
-                self.intake.fire(change, about, series=name, stale=stale, compare=same)
+                self.intake.fire(change, about, series=name, stale=stale, compare=now[:2])
         if batch:
             self.intake.fire(batch, {"count": len(batch)}, stale=any_stale)
         if overflows:

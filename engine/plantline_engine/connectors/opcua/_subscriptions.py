@@ -5,18 +5,20 @@ for again, and the next number is stored with the fires, so that a new engine ca
 """
 
 import asyncio
+import struct
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from math import ceil
+from math import ceil, inf
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from asyncua import ua
 from asyncua.ua.ua_binary import struct_from_binary
+from asyncua.ua.uaerrors import UaError, UaStructParsingError
 
-from plantline_engine.connectors.opcua._feed import Feed
+from plantline_engine.connectors.opcua._feed import Feed, Last
 from plantline_engine.sdk import Down, Intake, Refused
 
 if TYPE_CHECKING:
@@ -34,11 +36,13 @@ class Subscription:
     id: int
     recipe: str
     """A digest of what was asked for, and of which run of the server."""
+    interval: float
     silence: float
     """The longest that the server says it will keep quiet."""
     next: int = 1
-    behind: bool = False
-    """What comes next may have waited at the server."""
+    behind_until: float = 0
+    """What comes before then may have waited at the server."""
+    last: Last = field(default_factory=dict)
     heard: float = field(default_factory=monotonic)
     """When the last message came, or when the trigger left."""
     take: Callable[[Any, bool], None] | None = None
@@ -48,7 +52,7 @@ class Subscription:
 
     def deliver(self, message: Any) -> None:
         if self.take:
-            self.take(message, self.behind)
+            self.take(message, monotonic() < self.behind_until)
         else:
             self.held.append(message)
 
@@ -63,7 +67,7 @@ class Subscriptions:
 
     async def publish(self) -> None:
         for kept in self._known.values():
-            kept.behind, kept.heard = True, monotonic()
+            kept.behind_until, kept.heard = inf, monotonic()
         while True:
             self._added.clear()
             if not self._known:
@@ -74,6 +78,8 @@ class Subscriptions:
                     result = (await self._services.publish(acknowledgements)).Parameters
             except Refused:  # it has no subscription, or tired of waiting: `listen` sees to that
                 await asyncio.sleep(0.2)
+            except UaStructParsingError:
+                pass  # the next message's number shows that this one is missing
             else:
                 await self._receive(result)
 
@@ -91,13 +97,21 @@ class Subscriptions:
         if missing > _LAST_NUMBER // 2:
             return self._acknowledge(found.id, message.SequenceNumber)  # we have had it
         if missing:
-            found.behind = True
+            found.behind_until = inf
             earlier = [n for n in available if _distance(found.next, n) < missing]
             for number in sorted(earlier, key=partial(_distance, found.next)):
-                with suppress(Refused), self._session.asking():
-                    await self._pass_on(found, await self._services.republish(found.id, number))
+                if again := await self._again(found.id, number):
+                    await self._pass_on(found, again)
         await self._pass_on(found, message)
-        found.behind &= result.MoreNotifications
+        if found.behind_until == inf and not result.MoreNotifications:
+            # What is still in the tags' own queues comes with the next cycle.
+            found.behind_until = monotonic() + 1.5 * found.interval
+        return None
+
+    async def _again(self, subscription_id: int, number: int) -> Any:
+        """None if the server no longer has it, or if it cannot be decoded."""
+        with suppress(Refused, UaError, ValueError, struct.error), self._session.asking():
+            return await self._services.republish(subscription_id, number)
         return None
 
     async def _pass_on(self, subscription: Subscription, message: Any) -> None:
@@ -154,7 +168,7 @@ class Subscriptions:
     def _take(self, feed: Feed, subscription: Subscription, message: Any, old: bool) -> None:
         if message is None:
             return feed.note_gap("the server no longer had some messages")
-        feed.take(message.NotificationData, old)
+        feed.take(message.NotificationData, subscription.last, old)
         _save(feed.intake, subscription, _after(message.SequenceNumber))
         stored = partial(self._acknowledge, subscription.id, message.SequenceNumber)
         return feed.intake.after_commit(stored)
@@ -171,7 +185,7 @@ class Subscriptions:
             with suppress(Refused), self._session.asking():
                 (answer,) = await self._services.transfer_subscriptions(asked)
                 if answer.StatusCode.is_good():
-                    return self._add(identity, Subscription(**saved, behind=True))
+                    return self._add(identity, Subscription(**saved, behind_until=inf))
         if saved:
             feed.note_gap("its subscription had to be made anew")
             del feed.intake.state["subscription"]
@@ -197,18 +211,20 @@ class Subscriptions:
             answer = struct_from_binary(ua.CreateSubscriptionResponse, data)
             answer.ResponseHeader.ServiceResult.check()
         granted = answer.Parameters
-        silence = granted.RevisedPublishingInterval / 1000 * (granted.RevisedMaxKeepAliveCount + 1)
+        interval = granted.RevisedPublishingInterval / 1000
+        silence = interval * (granted.RevisedMaxKeepAliveCount + 1)
         # It has no recipe until it is whole, so one that is cut short is never taken up.
-        made = self._add(feed.intake.identity, Subscription(granted.SubscriptionId, "", silence))
-        await feed.monitor(made.id)
+        made = Subscription(granted.SubscriptionId, "", interval, silence)
+        self._add(feed.intake.identity, made)
+        await feed.monitor(made.id, made.last)
         made.recipe, made.heard = feed.recipe, monotonic()
         _save(feed.intake, made, 1)
         return made
 
 
 def _save(intake: Intake, one: Subscription, next_number: int) -> None:
-    saved = {"id": one.id, "recipe": one.recipe, "silence": one.silence, "next": next_number}
-    intake.state["subscription"] = saved
+    granted = {"id": one.id, "recipe": one.recipe, "interval": one.interval, "silence": one.silence}
+    intake.state["subscription"] = granted | {"next": next_number}
 
 
 def _distance(first: int, second: int) -> int:

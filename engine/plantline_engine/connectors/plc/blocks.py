@@ -1,6 +1,6 @@
 """Reads tags that lie in numbered memory with as few requests as the device allows."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -46,12 +46,17 @@ def plan(spans: Iterable[tuple[str, Span]], longest: dict[Any, int], gap: int) -
     return blocks
 
 
+class _Plan(NamedTuple):
+    blocks: list[Block]
+    decoders: dict[str, Callable[[bytes], Any]]
+
+
 class BlockReader:
     """The reading half of a client. Its plans last as long as its link."""
 
     def __init__(self, gap: int) -> None:
         self._gap = gap
-        self._plans: WeakKeyDictionary[Selection, list[Block]] = WeakKeyDictionary()
+        self._plans: WeakKeyDictionary[Selection, _Plan] = WeakKeyDictionary()
 
     def span(self, tag: Any) -> Span:
         raise NotImplementedError
@@ -62,7 +67,7 @@ class BlockReader:
     async def fetch(self, span: Span) -> bytes:
         raise NotImplementedError
 
-    def decode(self, tag: Any, data: bytes) -> Any:
+    def decoder(self, tag: Any) -> Callable[[bytes], Any]:
         raise NotImplementedError
 
     async def read(self, selection: Selection) -> dict[str, Reading]:
@@ -70,9 +75,11 @@ class BlockReader:
         if selection not in self._plans:
             spans = {name: self.span(tag) for name, tag in tags.items()}
             longest = {span.space: self.longest(span.space) for span in spans.values()}
-            self._plans[selection] = plan(spans.items(), longest, self._gap)
+            decoders = {name: self.decoder(tag) for name, tag in tags.items()}
+            self._plans[selection] = _Plan(plan(spans.items(), longest, self._gap), decoders)
+        blocks, decoders = self._plans[selection]
         readings: dict[str, Any] = dict.fromkeys(tags)
-        done, waiting = [], self._plans[selection][::-1]
+        done, waiting = [], blocks[::-1]
         while waiting:
             block = waiting.pop()
             try:
@@ -88,9 +95,9 @@ class BlockReader:
                 width = len(data) // (end - first)
                 for name, (_, start, end) in block.tags.items():
                     part = data[(start - first) * width : (end - first) * width]
-                    readings[name] = tags[name].reading(self.decode(tags[name], part))
+                    readings[name] = tags[name].reading(decoders[name](part))
             done.append(block)
-        self._plans[selection] = done
+        blocks[:] = done
         return readings
 
 

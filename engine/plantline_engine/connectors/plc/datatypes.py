@@ -1,6 +1,7 @@
 """The data types of controllers, to and from big-endian bytes."""
 
 import struct
+from collections.abc import Callable
 from typing import Annotated, Literal, get_args
 
 from pydantic import BeforeValidator
@@ -55,21 +56,24 @@ def type_named(spelling: Json) -> str:
 DataType = Annotated[TypeName, BeforeValidator(type_named)]
 
 
+_single = NUMBERS["float32"].pack
+
+
 def short_float(value: float) -> float:
     """A float32 with the digits that it was given: 71.2, not 71.19999694824219."""
-    single = NUMBERS["float32"]
-    exact = single.pack(value)
-    for spelling in (f"{value:.7g}", f"{value:.8g}"):
-        if single.pack(short := float(spelling)) == exact:
-            return short
-    return float(f"{value:.9g}")
+    exact = _single(value)
+    if _single(short := float(f"{value:.7g}")) == exact:
+        return short
+    return short if _single(short := float(f"{value:.8g}")) == exact else float(f"{value:.9g}")
 
 
-def unpack(datatype: str, data: bytes) -> Json:
+def unpacker(datatype: str) -> Callable[[bytes], Json]:
     if datatype == "string":
-        return data.partition(b"\0")[0].decode("latin-1")
-    (value,) = NUMBERS[datatype].unpack(data)
-    return short_float(value) if datatype == "float32" else value
+        return lambda data: data.partition(b"\0")[0].decode("latin-1")
+    unpack = NUMBERS[datatype].unpack
+    if datatype == "float32":
+        return lambda data: short_float(unpack(data)[0])
+    return lambda data: unpack(data)[0]
 
 
 def shown(value: Json) -> str:

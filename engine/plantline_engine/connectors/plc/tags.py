@@ -55,13 +55,14 @@ class Tag(Settings):
         return self.scale != 1 or self.offset != 0
 
     def reading(self, raw: Json, quality: str = GOOD) -> Reading:
-        not_finite: list[float] = []
-        value = self._value(raw, not_finite)
-        if not_finite and quality.startswith(GOOD):
-            quality = "UncertainNotFinite" if value else "BadNotFinite"
+        if self.scaled or type(raw) is list or (type(raw) is float and not math.isfinite(raw)):
+            not_finite: list[float] = []
+            raw = self._value(raw, not_finite)
+            if not_finite and quality.startswith(GOOD):
+                quality = "UncertainNotFinite" if raw else "BadNotFinite"
         if self.unit:
-            return {"value": value, "quality": quality, "unit": self.unit}
-        return {"value": value, "quality": quality}
+            return {"value": raw, "quality": quality, "unit": self.unit}
+        return {"value": raw, "quality": quality}
 
     def _value(self, raw: Json, not_finite: list[float]) -> Json:
         if type(raw) is list:
@@ -69,7 +70,7 @@ class Tag(Settings):
         if self.scaled and type(raw) in (int, float):
             if type(raw) is int and not (self.scale % 1 or self.offset % 1):
                 return raw * int(self.scale) + int(self.offset)
-            # Rounded at each step, so that 2732 x 0.1 - 273.15 is 0.05 and not nearly that.
+            # Rounded, so that 2732 x 0.1 - 273.15 is 0.05 and not nearly that.
             product = raw * self.scale
             largest = max(abs(product), abs(self.offset))
             raw = product + self.offset

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any, Self
 
@@ -88,8 +88,8 @@ class S7Client(BlockReader):
     def longest(self, space: object) -> int:
         return int(self._client.pdu_length) - _READ_OVERHEAD
 
-    def decode(self, tag: S7Tag, data: bytes) -> Json:
-        return tag.decode(data)
+    def decoder(self, tag: S7Tag) -> Callable[[bytes], Json]:
+        return tag.decoder()
 
     async def fetch(self, span: Span) -> bytes:
         (area, block), start, end = span

@@ -1,6 +1,7 @@
 """Where a value is in an S7 controller, as STEP 7 writes it."""
 
 import re
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from plantline_engine.connectors.plc.datatypes import (
     DataType,
     text_bytes,
     type_named,
-    unpack,
+    unpacker,
 )
 from plantline_engine.connectors.plc.tags import Tag
 from plantline_engine.sdk import Json, fault
@@ -88,10 +89,12 @@ class S7Tag(Tag):
         if self.scaled and self.kind not in NUMBERS:
             raise fault(f"a {self.kind} cannot be scaled", "scale")
 
-    def decode(self, data: bytes) -> Json:
+    def decoder(self) -> Callable[[bytes], Json]:
         if self.kind == "bool":
-            return bool(data[0] >> (self.location.bit or 0) & 1)
-        return unpack(self.kind, data[2 : 2 + data[1]] if self.length else data)
+            bit = self.location.bit or 0
+            return lambda data: bool(data[0] >> bit & 1)
+        unpack = unpacker(self.kind)
+        return (lambda data: unpack(data[2 : 2 + data[1]])) if self.length else unpack
 
     def encode(self, value: Json) -> bytes:
         """A string comes without its declared length, which is the program's to set."""
