@@ -63,7 +63,7 @@ class Alarms:
 
     def _successor(self, station: Station) -> Station | None:
         current = self._lane.plan.stations.get(station.name)
-        return current if current and current.node.type == station.node.type else None
+        return current if current and current.owner == station.owner else None
 
     def _empty(self, removed: Station, plan: Plan) -> None:
         if self.holding(removed):

@@ -54,8 +54,8 @@ class Station:
 
     @property
     def owner(self) -> str:
-        """Whose state it keeps: a node that changes its type starts afresh."""
-        return f"{self.node.type} {self.name}"
+        """Whose state it keeps."""
+        return f"{self.node.state_kind if isinstance(self.node, Step) else ''} {self.name}"
 
 
 class Plan:

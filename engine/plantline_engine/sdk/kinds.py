@@ -99,6 +99,11 @@ class Step(Node):
         """The result, or a `Routed`. Make it `async` only if it waits for something."""
         raise NotImplementedError
 
+    @property
+    def state_kind(self) -> str:
+        """An edit that changes this counts as removing the node, and adding a new one."""
+        return self.type
+
     def due(self, state: State) -> float | None:
         """For a stateful step: the Unix time at which `flush` should start a run."""
         return None

@@ -100,7 +100,13 @@ def read_input(source: str | None) -> Json:
         return None
     data = read_bytes(Path(source), limits.PAYLOAD_BYTES)
     value, remarks = read_payload(data)
-    if remarks and remarks["format"] == "text" and value.lstrip().startswith(("{", "[")):
+    meant_as_json = source == "-" or source.lower().endswith(".json")
+    if (
+        meant_as_json
+        and remarks
+        and remarks["format"] == "text"
+        and value.lstrip().startswith(("{", "["))
+    ):
         raise BadInput(remarks["quality"].replace("the message", "the input"))
     return value
 
