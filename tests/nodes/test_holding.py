@@ -379,3 +379,12 @@ async def test_a_node_test_changes_no_state(plant):
     await plant.run(1)
     assert (await plant.ask(calls.TryNode(text, "n1", 9))).result == [1, 9]
     assert (await plant.run(2)).result == [1, 2]
+
+
+async def test_a_change_to_sliding_passes_on_what_was_held(plant, world):
+    await plant.apply(chain("{type: buffer, max_count: 10}", "{type: mock.output}"))
+    for value in range(3):
+        await plant.run(value)
+    await plant.apply(chain("{type: buffer, max_count: 1, mode: sliding}", "{type: mock.output}"))
+    await plant.run(3)
+    await eventually(lambda: world.delivered == [[0, 1, 2], [3]])

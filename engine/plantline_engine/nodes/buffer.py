@@ -95,8 +95,8 @@ class Buffer(Step):
 
     mode: Literal["collect", "sliding"] = "collect"
     """`collect` passes each item on once. `sliding` passes the latest items on with each run,
-    once the window is full, or from the start if there is a `max_age`. A change of mode applies
-    to the items already held."""
+    once the window is full, or from the start if there is a `max_age`. On a change to `sliding`,
+    what is held goes on as a last batch."""
     max_count: int = Field(default=100, ge=1, le=10_000)
     """The most items in a batch or window."""
     max_bytes: Size = Field(default=PAYLOAD_BYTES, ge=3, le=PAYLOAD_BYTES)
@@ -109,6 +109,10 @@ class Buffer(Step):
     """An array counts as its items."""
     oversize: Literal["fail", "alone"] = "fail"
     """An item larger than `max_bytes` fails its run, or goes on as a batch of its own."""
+
+    @property
+    def state_kind(self) -> str:
+        return f"{self.type} {self.mode}"
 
     def run(self, context: Context) -> Json:
         value = self.value.evaluate(context) if self.value else context.input

@@ -153,7 +153,10 @@ async def _try_without_engine(
 ) -> calls.Tested:
     from plantline_engine.api.one_run import choose_pipeline, throwaway_engine
     from plantline_engine.runtime.trials import Setting, try_node
+    from plantline_tui.launch import refuse_while_stopped
 
+    if live:
+        await refuse_while_stopped(workspace())
     async with throwaway_engine(workspace(), "real" if live else "sandbox") as engine:
         await engine.registry.apply(files, engine.notice(login_of(os.getuid())))
         definition = choose_pipeline(engine, pipeline).plan.definition
