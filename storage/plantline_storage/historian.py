@@ -2,18 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import (
-    ColumnElement,
-    Update,
-    delete,
-    func,
-    insert,
-    literal,
-    or_,
-    select,
-    tuple_,
-    update,
-)
+from sqlalchemy import Update, delete, func, insert, literal, or_, select, tuple_, update
 
 from plantline_storage.bulk import Bulk
 from plantline_storage.database import Database, Found
@@ -55,15 +44,6 @@ async def by_key(database: Database, keys: Sequence[int], of: Sequence[int]) -> 
     return await database.read(select(*_READING).where(_r.key.in_(keys)).union_all(pruned))
 
 
-def _within(topic: int, since: int | None, until: int | None) -> list[ColumnElement[bool]]:
-    conditions = [_r.topic == topic]
-    if since is not None:
-        conditions.append(_r.at >= since)
-    if until is not None:
-        conditions.append(_r.at <= until)
-    return conditions
-
-
 async def page(
     database: Database,
     topic: int,
@@ -74,23 +54,32 @@ async def page(
     after: tuple[int, int] | None,
     limit: int,
 ) -> Sequence[Found]:
-    query, place = select(*_READING).where(*_within(topic, since, until)), tuple_(_r.at, _r.key)
+    query, place = select(*_READING).where(_r.topic == topic), tuple_(_r.at, _r.key)
+    if since is not None and (descending or not after):  # else SQLite starts each page there
+        query = query.where(_r.at >= since)
+    if until is not None and not (descending and after):
+        query = query.where(_r.at < until)
     if after:
         query = query.where(place < after if descending else place > after)
     order = (_r.at.desc(), _r.key.desc()) if descending else (_r.at, _r.key)
     return await database.read(query.order_by(*order).limit(limit))
 
 
+async def extent(database: Database, topic: int) -> tuple[int, int] | None:
+    of_topic = (select(end(_r.at)).where(_r.topic == topic) for end in (func.min, func.max))
+    first, last = (await database.read(select(*(one.scalar_subquery() for one in of_topic))))[0]
+    return None if first is None else (first, last)
+
+
 async def trend(
     database: Database, topic: int, since: int | None, until: int | None, buckets: int
 ) -> Sequence[Found]:
     """Each bucket's (start, JSON array of count, min, max and average)."""
-    within = _within(topic, since, until)
-    ends = (select(end(_r.at)).where(*within).scalar_subquery() for end in (func.min, func.max))
-    first, last = (await database.read(select(*ends)))[0]
-    if first is None:
+    if (ends := await extent(database, topic)) is None:
         return []
-    first, last = first if since is None else since, last if until is None else until
+    first, last = ends[0] if since is None else since, ends[1] if until is None else until - 1
+    if last < first:
+        return []
     width = (last - first) // buckets + 1
     starts = select(literal(first).label("start")).cte(recursive=True)
     starts = starts.union_all(select(starts.c.start + width).where(starts.c.start + width <= last))

@@ -18,6 +18,11 @@ class Reading(Struct):
     cursor: str
 
 
+def as_result(topic: str, value: Json, quality: str, unit: str | None, at: str) -> Json:
+    """A reading as a pipeline sees it, with the names that a controller's readings have."""
+    return {"topic": topic, "value": value, "quality": quality, "unit": unit, "sourceTimestamp": at}
+
+
 class TopicRow(Struct):
     """A place in the tree. It has a value, or topics below it, or both."""
 
@@ -31,15 +36,28 @@ class TopicRow(Struct):
     level: Literal["normal", "warning", "critical"] = "normal"
     stale: bool = False
 
+    @property
+    def state(self) -> str:
+        """What is the matter with it, if anything."""
+        words = (self.level != "normal" and self.level, self.stale and "stale")
+        return ", ".join(filter(None, words))
+
 
 class TopicPage(Struct):
     rows: list[TopicRow]
     total: int
+    """Of the rows, on all pages."""
+    topics: int
+    """In the whole namespace."""
+    troubled: int
+    """Of those, the ones that are past a threshold, or stale."""
 
 
 class TopicDetail(Struct):
     row: TopicRow
     latest: Reading | None
+    extent: tuple[datetime, datetime] | None
+    """The earliest and the last time in its history."""
     schema: dict[str, Json] | None
     publishers: list[str]
     """The pipelines whose nodes can publish to it."""
@@ -69,12 +87,16 @@ class Finding(Struct):
 
 
 class ListTopics(Call[TopicPage]):
-    """What is directly below `parent`, by name; or the topics that match `search`."""
+    """The tree below `parent`, each branch before what it holds; or the topics that match."""
 
     parent: str = ""
+    depth: int = 1
+    """How many levels are shown."""
+    toggled: frozenset[str] = frozenset()
+    """Branches that are open though they are deeper, or closed though they are not."""
     search: str = ""
     """A filter with + or #, or words in any letter case."""
-    alerting: bool = False
+    troubled: bool = False
     """Only the topics that are past a threshold, or stale."""
     offset: Annotated[int, Meta(ge=0)] = 0
     limit: Limit = 200
@@ -84,10 +106,15 @@ class GetTopic(Call[TopicDetail]):
     topic: str
 
 
+class ListLatest(Call[list[Reading]]):
+    topics: list[str]
+
+
 class ListReadings(Call[list[Reading]]):
     topic: str
     since: datetime | None = None
     until: datetime | None = None
+    """Not included."""
     descending: bool = True
     after: str | None = None
     """The cursor of the last reading of the page before."""

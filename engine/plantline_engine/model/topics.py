@@ -1,14 +1,19 @@
 """Topics and their filters, with MQTT's rules: `+` is one level, and `#` is all the rest."""
 
 import re
+from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
+MOST_LEVELS = 32
+ANY_LEVELS = "+/#"
+"""One level or more. In what a node says that it publishes, this may stand anywhere."""
+
 _FORBIDDEN = re.compile("[\0-\x1f\x7f-\x9f\ufdd0-\ufdef\ufffe\uffff]")
 _LONGEST = 65535
-_LONGEST_IN_NAMESPACE, _MOST_LEVELS = 512, 32
+_LONGEST_IN_NAMESPACE = 512
 
 
 def check_topic(topic: str) -> str:
@@ -79,11 +84,20 @@ def check_namespace_filter(topic_filter: str) -> str:
     return _check_levels(check_filter(topic_filter))
 
 
+def is_filter(text: str) -> bool:
+    return not {"+", "#"}.isdisjoint(text.split("/"))
+
+
+def check_search(text: str) -> str:
+    """Words, or a filter. No topic holds + or #, so text with either is meant as a filter."""
+    return check_namespace_filter(text) if "+" in text or "#" in text else text
+
+
 def _check_levels(topic: str) -> str:
     levels = topic.split("/")
-    if len(topic) > _LONGEST_IN_NAMESPACE or len(levels) > _MOST_LEVELS:
+    if len(topic) > _LONGEST_IN_NAMESPACE or len(levels) > MOST_LEVELS:
         raise ValueError(
-            f"a topic has at most {_LONGEST_IN_NAMESPACE} characters and {_MOST_LEVELS} levels"
+            f"a topic has at most {_LONGEST_IN_NAMESPACE} characters and {MOST_LEVELS} levels"
         )
     if "" in levels:
         raise ValueError(f"'{topic}' has an empty level: a slash at either end, or two in a row")
@@ -104,7 +118,9 @@ class FilterIndex(Generic[T]):
     def add(self, topic_filter: str, owner: T) -> None:
         index = self
         for level in topic_filter.split("/"):
-            index = index._below.setdefault(level, FilterIndex())
+            if level not in index._below:
+                index._below[level] = FilterIndex()
+            index = index._below[level]
         index._owners.append(owner)
 
     def matching(self, topic: str) -> list[T]:
@@ -116,6 +132,26 @@ class FilterIndex(Generic[T]):
             reached = [i._below[key] for i in reached for key in (level, "+") if key in i._below]
         found += (owner for index in reached for owner in (*index._owners, *index._rest()))
         return list(dict.fromkeys(found))
+
+    def reached_by(self, pattern: str) -> list[T]:
+        """Whose filters match some topic of a pattern, in which `#` may stand anywhere."""
+        reached, passed = [self], [self]
+        for level in pattern.split("/"):
+            if level == "#":
+                reached = [below for index in reached for below in index._and_all_below()]
+            elif level == "+":
+                reached = [below for index in reached for below in index._below.values()]
+            else:
+                reached = [i._below[k] for i in reached for k in (level, "+") if k in i._below]
+            reached = list(dict.fromkeys(reached))
+            passed += reached
+        found = [owner for index in passed for owner in index._rest()]
+        return list(dict.fromkeys(found + [owner for index in reached for owner in index._owners]))
+
+    def _and_all_below(self) -> Iterator["FilterIndex[T]"]:
+        yield self
+        for below in self._below.values():
+            yield from below._and_all_below()
 
     def _rest(self) -> list[T]:
         return self._below["#"]._owners if "#" in self._below else []

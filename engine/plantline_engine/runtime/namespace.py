@@ -5,6 +5,7 @@ from operator import itemgetter
 from typing import TYPE_CHECKING
 
 from plantline_engine.model.limits import CHAIN_DEPTH, PAYLOAD_BYTES
+from plantline_engine.model.namespace import as_result
 from plantline_engine.model.topic_schema import TopicSchema, Violation
 from plantline_engine.model.topics import FilterIndex, check_namespace_topic
 from plantline_engine.model.units import format_duration, format_size
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 _ROW_OVERHEAD = 90
 _SILENT_PERIODS = 3
+_SUSPECT_DEPTH = 4
 _LARGEST_NUMBER = 1e300  # so that averages stay finite
 
 
@@ -38,8 +40,8 @@ class Namespace:
         latest = {row.topic: row for row in newest}
         for row in sorted(known, key=itemgetter(1)):
             topic, last = self.tree.add(row.name, row.id), latest.get(row.id, row)
-            topic.level, (topic.key, topic.at, topic.preview, *about) = row.level, last[-5:]
-            topic.quality, topic.unit = about
+            topic.key, topic.at, topic.preview, topic.quality, topic.unit = last[-5:]
+            self.tree.mark(topic, row.level, False)
         self._written = await historian.total_written(self._engine.database)
 
     def rebind(self) -> None:
@@ -73,9 +75,8 @@ class Namespace:
         """All of them or, if one is at fault, none."""
         fresh: dict[str, Topic] = {}
         checked = [self._check(one, run, fresh) for one in publications]
-        if fresh and len(self.tree) + len(fresh) > (
-            most := self._engine.settings.historian.max_topics
-        ):
+        most = self._engine.settings.historian.max_topics
+        if fresh and len(self.tree) + len(fresh) > most:
             raise NodeError(f"the namespace is at its limit of {most:,} topics (max_topics)")
         rejected = [
             (topic, violation)
@@ -93,14 +94,8 @@ class Namespace:
         if not pretend:
             now = clock.now()
             for publication, (topic, data, violation) in zip(publications, checked, strict=True):
-                self._store(
-                    topic if topic.id else self._enter(topic),
-                    publication,
-                    data,
-                    violation,
-                    run,
-                    now,
-                )
+                known = topic if topic.id else self._enter(topic)
+                self._store(known, publication, data, violation, run, now)
 
     def _check(
         self, publication: Publication, run: Run, fresh: dict[str, Topic]
@@ -112,13 +107,8 @@ class Namespace:
                 topic = fresh.setdefault(check_namespace_topic(name), Topic(name))
             except ValueError as error:
                 raise NodeError(f"cannot publish: {error}") from None
-        self.bound(topic)
-        if topic.subscribers and run.facts.depth >= CHAIN_DEPTH:
-            raise NodeError(
-                f"publishing to '{name}' would start run {CHAIN_DEPTH + 1} of a chain; "
-                "pipelines are feeding each other in a loop",
-                final=True,
-            )
+        if self.bound(topic).subscribers and run.facts.depth >= _SUSPECT_DEPTH:
+            _refuse_loop(topic, run.facts.depth, self._engine.settings.queue.max_bytes)
         if len(data := encode(publication.value)) > PAYLOAD_BYTES:
             raise NodeError(f"the value is over the limit of {format_size(PAYLOAD_BYTES)}")
         if topic.schema is None:
@@ -143,16 +133,16 @@ class Namespace:
         now: int,
     ) -> None:
         value, schema, batch = publication.value, topic.schema, self._journal.batch()
-        topic.key, topic.stale = self._journal.next_key(now), False
+        if topic.stale:
+            self.tree.mark(topic, topic.level, False)
+        topic.key = self._journal.next_key(now)
         topic.at = now if publication.at is None else publication.at
         topic.preview = data[:PREVIEW_BYTES]
-        topic.quality = "degraded" if violation else publication.quality
+        bad = publication.quality[:3].lower() == "bad"
+        topic.quality = "Degraded" if violation and not bad else publication.quality
         topic.unit = publication.unit or (schema.unit if schema else None)
-        number = (
-            float(value)
-            if type(value) in (int, float, bool) and abs(value) < _LARGEST_NUMBER
-            else None
-        )
+        counts = type(value) in (int, float, bool) and abs(value) < _LARGEST_NUMBER and not bad
+        number = float(value) if counts else None
         self._written += len(data) + _ROW_OVERHEAD
         batch.rows[historian.ADD].append(
             (topic.key, topic.id, topic.at, number, self._written, topic.quality, topic.unit, data)
@@ -163,21 +153,16 @@ class Namespace:
         if number is not None and not (violation and violation.rule == "unit"):
             self._alert(topic, value, run)
         if topic.subscribers:
-            metadata = {
-                "topic": topic.name,
-                "sourceTimestamp": clock.stamp(topic.at),
-                "valueQuality": topic.quality,
-                "unit": topic.unit,
-                "level": topic.level,
-                "publisher": run.plan.name,
-            }
+            about = topic.quality, topic.unit, clock.stamp(topic.at)
+            result, same = as_result(topic.name, value, *about), (value, topic.quality)
+            metadata = {"topic": topic.name, "level": topic.level, "publisher": run.plan.name}
             for listener in topic.subscribers:
-                listener.fire_after(run, value, metadata, topic.name)
+                listener.fire_after(run, result, metadata, topic.name, same)
 
     def _alert(self, topic: Topic, value: float, run: Run) -> None:
         level, message = topic.schema.level(value) if topic.schema else ("normal", "no schema")
         if level != topic.level:
-            topic.level = level
+            self.tree.mark(topic, level, False)
             self._journal.execute(historian.set_level(topic.id, level))
             self._note("alerts", topic, level, message, run)
 
@@ -185,13 +170,19 @@ class Namespace:
         """Note, once for each silence, the topics that have gone quiet."""
         self._bindings()
         now = clock.now()
-        for topic in self.tree.places.values() if self._expects_rates else ():
-            schema = self.bound(topic).schema if topic.id and not topic.stale else None
-            if schema and schema.expected_every:
+        # Without such a schema, only those that a former one marked need a look.
+        for topic in self.tree.places.values() if self._expects_rates else [*self.tree.troubled]:
+            schema = self.bound(topic).schema if topic.id else None
+            every = schema and schema.expected_every
+            if not every:
+                if topic.stale:
+                    self.tree.mark(topic, topic.level, False)
+            elif not topic.stale:
                 silent = (now - max(topic.key, self._engine.started)) / clock.SECOND
-                if silent > _SILENT_PERIODS * schema.expected_every:
-                    topic.stale, every = True, format_duration(schema.expected_every)
-                    message = f"silent for {format_duration(silent)}, but expected every {every}"
+                if silent > _SILENT_PERIODS * every:
+                    self.tree.mark(topic, topic.level, True)
+                    expected = f"expected every {format_duration(every)}"
+                    message = f"silent for {format_duration(silent)}, but {expected}"
                     self._note("violations", topic, "rate", message, None)
 
     def _note(
@@ -207,6 +198,18 @@ class Namespace:
         about = of_list, now, topic.name, what, message, schema, stored, run.key if run else None
         self._journal.batch().rows[historian.ADD_FINDING].append(
             (self._journal.next_key(now), *about)
+        )
+
+
+def _refuse_loop(topic: Topic, depth: int, queue_limit: int) -> None:
+    # A loop that multiplies would fill the disk long before it is too deep.
+    flooded = any(listener.lane.queue.bytes > 2 * queue_limit for listener in topic.subscribers)
+    if flooded or depth >= CHAIN_DEPTH:
+        queue = ", in a queue that is at twice its limit" if flooded else ""
+        raise NodeError(
+            f"publishing to '{topic.name}' would start run {depth + 2} of a chain{queue}; "
+            "pipelines are feeding each other in a loop",
+            final=True,
         )
 
 

@@ -1,11 +1,14 @@
 """Topics, their history, and their violations and alerts."""
 
+from collections.abc import Callable, Sequence
+from operator import attrgetter
+
 from plantline_engine.api.routes import Caller, route
 from plantline_engine.insight.history import read_cursor
 from plantline_engine.model import namespace
 from plantline_engine.model.errors import BadInput, NotFound, hint
 from plantline_engine.model.namespace import Bucket, Finding, Reading, TopicRow
-from plantline_engine.model.topics import check_namespace_filter, overlap
+from plantline_engine.model.topics import FilterIndex, check_namespace_topic, check_search
 from plantline_engine.runtime import clock
 from plantline_engine.runtime.topic_tree import Topic
 from plantline_storage import historian
@@ -23,9 +26,17 @@ def _row(topic: Topic) -> TopicRow:
     )
 
 
+def _legal(check: Callable[[str], str], text: str) -> None:
+    try:
+        check(text)
+    except ValueError as error:
+        raise BadInput(str(error)) from None
+
+
 def _place(caller: Caller, name: str) -> Topic:
     places = caller.engine.namespace.tree.places
     if name not in places:
+        _legal(check_namespace_topic, name)
         parent = name
         while (parent := parent.rpartition("/")[0]) not in places:
             pass
@@ -34,21 +45,25 @@ def _place(caller: Caller, name: str) -> Topic:
     return places[name]
 
 
+def _with_values(caller: Caller, name: str) -> str:
+    if not _place(caller, name).id:
+        raise NotFound(f"'{name}' is a branch with no values of its own; name a topic below it")
+    return name
+
+
 @route
 async def list_topics(call: namespace.ListTopics, caller: Caller) -> namespace.TopicPage:
-    if {"+", "#"} & set(call.search.split("/")):
-        try:
-            check_namespace_filter(call.search)
-        except ValueError as error:
-            raise BadInput(str(error)) from None
-    if call.search or call.alerting:
-        found = caller.engine.namespace.tree.search(call.search)
+    _legal(check_search, call.search)
+    tree = caller.engine.namespace.tree
+    if call.troubled:
+        matching = tree.troubled.intersection(tree.search(call.search))
+        found: Sequence[Topic] = sorted(matching, key=attrgetter("name"))
+    elif call.search:
+        found = tree.search(call.search)
     else:
-        found = _place(caller, call.parent).children or []
-    if call.alerting:
-        found = [topic for topic in found if topic.stale or topic.level != "normal"]
+        found = tree.outline(_place(caller, call.parent), call.depth, call.toggled)
     rows = [_row(topic) for topic in found[call.offset : call.offset + call.limit]]
-    return namespace.TopicPage(rows, len(found))
+    return namespace.TopicPage(rows, len(found), len(tree), len(tree.troubled))
 
 
 @route
@@ -56,25 +71,34 @@ async def get_topic(call: namespace.GetTopic, caller: Caller) -> namespace.Topic
     engine = caller.engine
     topic = engine.namespace.bound(_place(caller, call.topic))
     schema = engine.registry.get("schema", topic.schema.name).data if topic.schema else None
+    only_this: FilterIndex[str] = FilterIndex()
+    only_this.add(topic.name, topic.name)
     publishers = [
         lane.name
         for lane in engine.lanes.values()
         if any(
-            overlap(topic.name, pattern)
+            only_this.reached_by(pattern)
             for station in lane.plan.stations.values()
             for pattern in station.node.publishes()
         )
     ]
     subscribers = {listener.lane.name for listener in topic.subscribers}
     latest = next(iter(await engine.topics.latest([topic.name])), None)
+    ends = await historian.extent(engine.database, topic.id)
+    extent = ends and (clock.moment(ends[0]), clock.moment(ends[1]))
     return namespace.TopicDetail(
-        _row(topic), latest, schema, sorted(publishers), sorted(subscribers)
+        _row(topic), latest, extent, schema, sorted(publishers), sorted(subscribers)
     )
 
 
 @route
+async def list_latest(call: namespace.ListLatest, caller: Caller) -> list[Reading]:
+    return await caller.engine.topics.latest([_with_values(caller, one) for one in call.topics])
+
+
+@route
 async def list_readings(call: namespace.ListReadings, caller: Caller) -> list[Reading]:
-    topic, after = _place(caller, call.topic).name, read_cursor(call.after)
+    topic, after = _with_values(caller, call.topic), read_cursor(call.after)
     return await caller.engine.topics.readings(
         topic, call.since, call.until, call.limit, descending=call.descending, after=after
     )
@@ -82,16 +106,17 @@ async def list_readings(call: namespace.ListReadings, caller: Caller) -> list[Re
 
 @route
 async def get_trend(call: namespace.GetTrend, caller: Caller) -> list[Bucket]:
-    topic = _place(caller, call.topic).name
+    topic = _with_values(caller, call.topic)
     return await caller.engine.topics.trend(topic, call.since, call.until, call.buckets)
 
 
 @route
 async def list_findings(call: namespace.ListFindings, caller: Caller) -> list[Finding]:
-    database = caller.engine.database
+    database, below = caller.engine.database, call.topic.removesuffix("/#")
+    if below:
+        _legal(check_namespace_topic, below)
+    rows = await historian.findings_page(database, call.list, below, call.before, call.limit)
     return [
         Finding(key, clock.moment(at), topic, what, message, schema, stored, run and id_of(run))
-        for key, _, at, topic, what, message, schema, stored, run in await historian.findings_page(
-            database, call.list, call.topic, call.before, call.limit
-        )
+        for key, _, at, topic, what, message, schema, stored, run in rows
     ]
