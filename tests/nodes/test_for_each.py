@@ -219,6 +219,13 @@ async def test_a_long_loop_of_plain_steps_can_be_cancelled_and_holds_up_nobody(p
     await plant.reaches(run, "cancelled")
 
 
+async def test_nested_loops_stop_at_the_limit_of_steps_in_one_run(plant, monkeypatch):
+    monkeypatch.setattr("plantline_engine.runtime.loops.VISITS", 500)
+    await plant.apply(chain(loop(loop("{type: mock.count}", prefix="c", items="$trigger.result"))))
+    assert (await plant.run([0] * 10)).status == "completed"
+    assert "500 steps" in (await plant.run([0] * 30)).error
+
+
 @pytest.mark.parametrize(
     ("node", "said"),
     [

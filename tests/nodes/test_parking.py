@@ -250,6 +250,30 @@ async def test_a_call_that_times_out_cancels_the_other_run(plant):
     assert (await plant.ended(1, pipeline="other"))[0].status == "cancelled"
 
 
+async def test_a_run_retry_after_a_failure_beside_a_call_waits_on_for_the_same_run(plant, world):
+    caller = chain(CALL, "{type: mock.call, gate: beside}", run_retry="{delay: 1ms}")
+    other = chain("{type: mock.output}", "{type: mock.call, gate: other}", name="other")
+    await plant.apply(caller.replace("from: n1", "from: start"), other)
+    world.failures["1"] = 1
+    run = await plant.fire(1)
+    await eventually(lambda: len(world.calls) == 2)
+    world.gates["beside"].set()
+    await eventually(lambda: world.finished)
+    world.gates["other"].set()
+    assert (await plant.reaches(run, "completed")).attempt == 2
+    assert [called.status for called in await plant.runs(pipeline="other")] == ["completed"]
+    assert await eventually(lambda: world.delivered) == [1]
+
+
+async def test_cancelling_a_caller_after_a_safe_start_cancels_the_other_run(plant):
+    await plant.apply(chain(CALL), chain(PARKERS["approval"], name="other"))
+    run = await plant.fire()
+    await asked(plant)
+    await plant.restart(safe=True)
+    await plant.ask(calls.CancelRun(run))
+    assert [one.status for one in await plant.ended(2)] == ["cancelled"] * 2
+
+
 async def test_a_disabled_pipeline_fails_the_call_and_counts_a_skip(plant):
     await plant.apply(chain(CALL), chain("{type: mock.call}", name="other", enabled="false"))
     assert (await plant.run()).error == "n1: 'other' was not started: pipeline disabled"

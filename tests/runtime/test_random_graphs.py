@@ -174,14 +174,13 @@ def random_pipeline(seed, steps):
 def compare(pipeline, start, value, detail):
     reference = Reference(pipeline["defaults"]["on_error"])
     visits = reference.walk(pipeline, value, start)
-    expected = {name: (v.status, v.ports, v.result, v.sources) for name, v in visits.items()}
+    # A replay shows no result for a failed node. What that passed on shows in the nodes after it.
+    expected = {
+        name: (v.status, v.ports, v.result if v.status == "completed" else UNSET, v.sources)
+        for name, v in visits.items()
+    }
     found = {
-        node.node: (
-            node.status,
-            node.ports,
-            None if node.result is UNSET else node.result,
-            node.sources,
-        )
+        node.node: (node.status, node.ports, node.result, node.sources)
         for node in detail.nodes
         if not node.at and node.status != "cancelled"
     }
