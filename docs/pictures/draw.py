@@ -9,7 +9,7 @@ from plantline_engine.model.calls import ListRuns, RunFilter
 from plantline_engine.workspace import Workspace
 from plantline_tui.shell.app import Console
 
-SIZE = 100, 28
+SIZE = 100, 24
 WARM_UP_SECONDS = 10
 FAILED = ListRuns(RunFilter(statuses=("failed",)))
 

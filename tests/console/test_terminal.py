@@ -126,4 +126,6 @@ def test_a_stop_of_a_saturated_engine_starts_no_more_runs_and_survives_kill_9(cl
     assert stop["reason"] == "leak"
     assert "emergency stop" in cli("trigger", "press-0", exits=1).stderr
     assert count("status = 'cancelled' AND error LIKE '%leak'") > 90_000
-    assert not count("duration_ms >= 0 AND started > (SELECT at FROM audit WHERE action = 'estop')")
+    # An audit entry's key is the moment at which the engine took it.
+    taken = "SELECT key FROM audit WHERE action = 'estop'"
+    assert not count(f"duration_ms >= 0 AND started > ({taken})")

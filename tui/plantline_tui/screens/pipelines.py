@@ -118,8 +118,8 @@ class PipelinesScreen(Listed[PipelineStatus]):
     def about(self, one: PipelineStatus) -> list[Words]:
         skips = (f"{count:,} skipped: {why}" for why, count in one.metrics.skips.items())
         trouble = joined([one.why and (one.why, badge(one.state)[1]), *skips])
-        facts = [f"v{one.version}", metrics.queue_words(one), _labels(one), one.description]
-        return [joined(facts), trouble]
+        facts = [f"v{one.version}", metrics.queue_words(one), _labels(one)]
+        return [joined(facts), *filter(None, [trouble]), one.description]
 
     @action("open", "enter", "e", footer="edit", unless=needs_row)
     async def edit(self) -> None:

@@ -131,7 +131,7 @@ class Column(Generic[T]):
     width: int = 0
     """At least this, and as wide as its cells need while there is room."""
     most: int = 40
-    """0 takes whatever room is left."""
+    """0 takes whatever room is left, and claims its `width` only if its cells need that."""
     right: bool = False
     from_width: int = 0
     """Left out of a narrower table."""
@@ -160,8 +160,8 @@ class Table(Listing[T]):
         if self.heading_height:
             grid.insert(0, [(column.heading, "muted") for _, column in shown])
         for (n, column), cells in zip(shown, zip(*grid, strict=True), strict=True):
-            widest = min(max(map(width_of, cells)), column.most)
-            self._needed[n] = max(self._needed[n], column.width, widest)
+            widest = min(max(map(width_of, cells)), column.most or column.width)
+            self._needed[n] = max(self._needed[n], widest, column.width if column.most else 0)
         widths = self._share(shown, width - 2 - _GAP * (len(shown) - 1))
         lines = []
         for row in grid:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from msgspec import Raw
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.widget import Widget
@@ -23,7 +24,13 @@ from plantline_tui.shell.view import TALL, View
 from plantline_tui.widgets.lines import Line, Note, rule
 from plantline_tui.widgets.viewer import Pane, Prose
 
-_WHOLE = 2**31
+
+class GetRun(calls.Call[Raw]):
+    """That same call, uncut. Its answer stays bytes, since megabytes are slow to decode."""
+
+    id: str
+    iterations: dict[str, int]
+    value_bytes: int = 2**31
 
 
 def _loops_around(graph: Graph, around: tuple[str, ...] = ()) -> dict[str, tuple[str, ...]]:
@@ -320,7 +327,8 @@ class ReplayScreen(View):
             text = value.text if isinstance(value, Prose) else as_json(value)
             copy(self.app, text, "the value")
         else:
-            whole = await self.ask(calls.GetRun(self.detail.run.id, self._iterations, _WHOLE))
+            self.say("reading the whole run…", "muted")
+            whole = await self.ask(GetRun(self.detail.run.id, self._iterations))
             copy(self.app, as_json(whole), "the run as JSON")
 
 
