@@ -78,6 +78,13 @@ async def test_a_branching_node_put_into_an_edge_leaves_by_its_first_port(plant,
     assert edges[-1] == {"from": "condition", "port": "true", "to": "n1"}
 
 
+async def test_a_new_nodes_ports_are_known_by_the_very_next_key(plant, console):
+    await plant.apply(chain())
+    ui = await editor(console)
+    await ui.press(*"aswitch", "enter", *"hot: $input.t > 85", "escape", *"await", "enter")
+    await ui.sees("Where?", "hot: after switch", "default: after switch")
+
+
 async def test_a_loop_is_filled_from_the_palette(plant, console):
     await plant.apply(chain())
     ui = await editor(console)
@@ -233,3 +240,32 @@ async def test_a_read_only_console_can_look_but_not_edit(plant, console):
     ui = await editor(console, read_only=True)
     await ui.press("l", "enter", "x", "escape", "d")
     await ui.sees("delete: this console is read-only", "n1", without=["unsaved"])
+
+
+async def test_a_starred_type_is_among_the_favorites_next_time(plant, console):
+    await plant.apply(chain())
+    ui = await editor(console)
+    await ui.press(*"await", "ctrl+t", "escape", "a", "tab", "tab")
+    await ui.sees("wait *", without=["manual.trigger  "])
+
+
+async def test_functions_in_use_lead_to_their_code(plant, console):
+    script = "kind: script\nname: grades\ncode: function grade(v) { return v > 4.5 }"
+    await plant.apply(script, chain("{type: javascript, scripts: [grades], code: return grade(5)}"))
+    ui = await editor(console)
+    await ui.press("f")
+    await ui.sees("Functions in use (1)", "script, in n1")
+    await ui.press("enter")
+    await ui.sees("grades v1, used by test", "v > 4.5")
+
+
+async def test_a_new_name_in_the_settings_saves_a_disabled_copy(plant, console):
+    await plant.apply(chain(SET))
+    ui = await editor(console)
+    await ui.press("s", *"-copy")
+    await ui.sees("saves a disabled copy")
+    await ui.press("ctrl+s")
+    await ui.sees("v1 · disabled", "n1")
+    copy = chain(SET, name="test-copy", enabled="false")
+    assert (await definition(plant, "test-copy")).text == copy
+    assert (await plant.pipeline()).enabled

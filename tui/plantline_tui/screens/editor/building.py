@@ -9,7 +9,7 @@ from plantline_tui.canvas.graph import edge_id
 from plantline_tui.editor import edits
 from plantline_tui.editor.draft import State
 from plantline_tui.editor.edits import Edit, Place
-from plantline_tui.editor.outline import is_loop
+from plantline_tui.editor.outline import Outline, is_loop
 from plantline_tui.editor.renaming import name_for
 from plantline_tui.editor.rules import Refused, Wiring
 from plantline_tui.screens.editor.definitions import state_of
@@ -81,6 +81,8 @@ async def show_form(editor: Editor, *, is_new: bool = False, start: Path = ()) -
     elif not edit:
         editor.keep()
     else:
+        if isinstance(dialog, NodeDialog) and dialog.form.is_changed and not editor.app.lost:
+            edit = await editor.with_ports_learnt(edit)
         title = f"added {edit.selection}" if is_new else edit.title
         editor.change(edit._replace(title=title), amend=is_new)
 
@@ -271,7 +273,10 @@ async def _insert(editor: Editor, fragment: Json, at: Selection | None) -> bool:
         picker = Picker("Where?", places)
         place = await editor.app.answer(picker) if places[1:] else places[0].value
     if place:
-        editor.change(edits.insert(editor.draft.outline, editor.library, fragment, place))
+        edit = edits.insert(editor.draft.outline, editor.library, fragment, place)
+        for name in Outline(edit.data).scopes.keys() - editor.draft.outline.scopes.keys():
+            editor.ports.pop(name, None)  # of a deleted node of that name
+        editor.change(edit)
     return place is not None
 
 

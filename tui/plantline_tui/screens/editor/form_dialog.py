@@ -17,7 +17,7 @@ from plantline_tui.screens.editor.row_menu import edit_long_text, offer_more
 from plantline_tui.shell.actions import action
 from plantline_tui.shell.dialogs import confirmation
 from plantline_tui.shell.view import Dialog
-from plantline_tui.widgets.lines import Line, Note, joined, rule, wrap
+from plantline_tui.widgets.lines import Line, Note, Span, joined, rule, wrap
 
 R = TypeVar("R")
 
@@ -55,7 +55,7 @@ class FormDialog(Dialog[R]):
         """What to dismiss with; None stays. A `PlantlineError` is shown."""
         raise NotImplementedError
 
-    def remarks(self) -> Sequence[tuple[str, str]]:
+    def remarks(self) -> Sequence[Span]:
         """Text and its ink, to show under the current row's help."""
         return ()
 
@@ -107,33 +107,36 @@ class FormDialog(Dialog[R]):
         return [[*line, ("  pgup pgdn", "muted")], []] if len(self.form.pages) > 1 else [[]]
 
     def _advice_lines(self, width: int) -> list[Line]:
-        row, lines = self.view.row, [rule("", width)]
-        if completions := self._completions():
-            first = max(self._completion - self.advice_height + 1, 0)
-            for number, one in enumerate(completions[first:], first):
-                ink = "key" if number == self._completion else ""
-                lines.append([(f"{'▸' if ink else ' '} {one.label}  ", ink), (one.value, "muted")])
-        else:
-            notes = []
-            preview = self._preview()
-            problem = self.view.problem_at(row) or self.view.problems.get(())
-            is_missing = problem and problem.path and self.form.get(problem.path) is UNSET
-            if problem and not is_missing and not (preview and preview[1] == "bad"):
-                is_error = problem.severity == "error"
-                notes.append(
-                    (f"{'✗' if is_error else '!'} {problem.message}", "bad" if is_error else "warn")
-                )
-            if row.kind == "choice" and len(words := self.form.choices(row)) > 2:
-                now = self.form.text(row) or self.form.placeholder(row)
-                lines.append(joined([(word, "accent" * (word == now)) for word in words]))
-            for text, ink in [
-                *notes,
-                *filter(None, [preview]),
-                *self.remarks(),
-                (self._help(), "muted"),
-            ]:
-                lines += wrap(text[:600], width, ink) if text else []
-        return (lines + [[]] * self.advice_height)[: self.advice_height + 1]
+        """Its height is fixed, so that the rows hold still."""
+        lines = self._completion_lines() or self._lines_about_row(width)
+        return [rule("", width), *(lines + [[]] * self.advice_height)[: self.advice_height]]
+
+    def _completion_lines(self) -> list[Line]:
+        lines = []
+        for number, one in enumerate(self._completions()):
+            sign, ink = ("▸", "key") if number == self._completion else (" ", "")
+            lines.append([(f"{sign} {one.label}  ", ink), (one.value, "muted")])
+        return lines[max(self._completion - self.advice_height + 1, 0) :]
+
+    def _lines_about_row(self, width: int) -> list[Line]:
+        row, preview, lines = self.view.row, self._preview(), []
+        if row.kind == "choice" and len(words := self.form.choices(row)) > 2:
+            now = self.form.text(row) or self.form.placeholder(row)
+            lines.append(joined([(word, "accent" * (word == now)) for word in words]))
+        fault = None if preview and preview[1] == "bad" else self._fault()
+        for text, ink in filter(None, [fault, preview, *self.remarks(), (self._help(), "muted")]):
+            lines += wrap(text[:600], width, ink)
+        return lines
+
+    def _fault(self) -> Span | None:
+        """The row's, unless it is only that it is empty; else an error of the whole."""
+        problem = self.view.problem_at(self.view.row)
+        if problem and self.form.get(problem.path) is UNSET:
+            return None
+        if problem and problem.severity == "warning":
+            return f"! {problem.message}", "warn"
+        problem = problem or self.view.problems.get(())
+        return (f"✗ {problem.message}", "bad") if problem and problem.severity == "error" else None
 
     def _help(self) -> str:
         row = self.view.row
@@ -146,7 +149,7 @@ class FormDialog(Dialog[R]):
                 return f"{row.help} It may hold expressions, like {{{{ $input.value }}}}."
         return row.help
 
-    def _preview(self) -> tuple[str, str] | None:
+    def _preview(self) -> Span | None:
         row = self.view.row
         if self.surroundings and row.kind == "text" and row.shape.is_templated:
             return self.surroundings.preview(self.form.get(row.path), row.shape)

@@ -76,6 +76,7 @@ class EdgeDialog(_PartDialog):
         data = editor.draft.outline.edges()[edge]
         data = data | {"port": edge.port} if edge.port else data
         form = edge_form(data, editor.ports.get(edge.source, ()), editor.library)
+        start = start or ("port",) * ("port" in form.options and not edge.port)
         super().__init__(editor, edge, f"Edge {edits.describe(edge)}", form, start)
         self._edge = edge
 

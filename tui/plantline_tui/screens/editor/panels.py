@@ -1,5 +1,6 @@
 """What the editor shows around the canvas."""
 
+import re
 from typing import TYPE_CHECKING
 
 from plantline_engine.model.records import RunSummary
@@ -8,6 +9,7 @@ from plantline_engine.model.status import NodeStatus
 from plantline_engine.model.values import Json
 from plantline_tui.canvas import EdgeId, Status, Tone
 from plantline_tui.editor.edits import describe
+from plantline_tui.editor.library import summary
 from plantline_tui.editor.outline import is_loop
 from plantline_tui.shell.actions import action
 from plantline_tui.shell.app import Console
@@ -93,7 +95,8 @@ def inspect(editor: "EditorScreen", width: int) -> tuple[Line, list[Line]]:
         return [], [[("a ", "key"), (advice, "")]]
     lines: list[Line] = []
     for problem in editor.problems.get(part, ()):
-        text = problem.message.removeprefix(f"node '{part}'").lstrip(",: ")
+        text = problem.message.removeprefix(f"node '{problem.node}'")
+        text = re.sub(r"^[,: ]*(edges\[\d+\][.: ]*)?", "", text)
         lines += wrap(text[:400], width, "bad" if problem.severity == "error" else "warn")
     if isinstance(part, EdgeId):
         settings = _settings(outline.edges().get(part, {}), ("from", "to"))
@@ -108,6 +111,8 @@ def inspect(editor: "EditorScreen", width: int) -> tuple[Line, list[Line]]:
         tallies = {"done": count.completed, "failed": count.failed, "skipped": count.skipped}
         title += [f"{n:,} {word}" for word, n in (tallies | {"active": count.active}).items() if n]
     settings = _settings(node, ("type", *["body"] * is_loop(node)))
+    if not settings and (info := editor.library.info(node)):
+        settings = [[(summary(info), "muted")]]
     is_tall = editor.app.size.height >= 36
     return joined(title), lines + (
         settings if is_tall else [joined(settings[:2]), joined(settings[2:])]

@@ -5,16 +5,19 @@ from collections.abc import Sequence
 
 from textual.app import ComposeResult
 
+from plantline_engine.model.errors import Problem
 from plantline_tui.canvas import Graph, Overlay
 from plantline_tui.canvas.steering import SteeredCanvas
 from plantline_tui.editor.changes import Changes
-from plantline_tui.editor.draft import State
+from plantline_tui.editor.draft import Draft, State
 from plantline_tui.editor.library import Library
 from plantline_tui.shell.actions import action
 from plantline_tui.shell.view import Dialog, paragraphs
-from plantline_tui.widgets.lines import Line, Note, Words, rule
+from plantline_tui.widgets.lines import Line, Note, Span, Words, rule
 from plantline_tui.widgets.table import Pager
+from plantline_tui.widgets.words import counted
 
+_MOST_WARNINGS = 2
 _INKS = {"+": "good", "-": "bad"}
 
 
@@ -61,3 +64,54 @@ class Review(Dialog[str]):
     @action("next-pane", "tab", footer="canvas/YAML")
     def next_pane(self) -> None:
         self.focus_next()
+
+
+class SaveReview(Review):
+    def __init__(self, draft: Draft, library: Library, warnings: list[Problem]) -> None:
+        notes: list[Span] = [(f"! {one.message}", "warn") for one in warnings[:_MOST_WARNINGS]]
+        if more := len(warnings[_MOST_WARNINGS:]):
+            notes.append((f"! and {counted(more, 'more warning')}", "warn"))
+        self.is_enabled = draft.state.data.get("enabled") is not False
+        if not self.is_enabled:
+            notes.append(("It is disabled: nothing runs until you enable it.", "warn"))
+        super().__init__(
+            f"Save {draft.name} as v{draft.version + 1}?",
+            draft.saved,
+            draft.state,
+            library,
+            *notes,
+        )
+
+    @action("save", "enter", "w", "ctrl+s", footer="save")
+    def save(self) -> None:
+        self.dismiss("save")
+
+    @action(
+        "enable", "e", footer="save and enable", unless=lambda r: "it is enabled" * r.is_enabled
+    )
+    def enable(self) -> None:
+        self.dismiss("enable")
+
+
+class ConflictReview(Review):
+    @action("merge", "enter", footer="keep both")
+    def merge(self) -> None:
+        self.dismiss("merge")
+
+    @action("mine", "M", footer="only mine")
+    def mine(self) -> None:
+        self.dismiss("mine")
+
+    @action("theirs", "T", footer="only theirs")
+    def theirs(self) -> None:
+        self.dismiss("theirs")
+
+
+class VersionReview(Review):
+    @action("revert", "r", footer="revert to it", changes=True)
+    def revert(self) -> None:
+        self.dismiss("revert")
+
+    @action("compare", "c", footer="compare with another")
+    def compare(self) -> None:
+        self.dismiss("compare")

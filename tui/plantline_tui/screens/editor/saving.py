@@ -3,73 +3,18 @@
 from collections.abc import Iterable
 
 from plantline_engine.model import calls
-from plantline_engine.model.errors import BadInput, Conflict, NotFound, Problem
+from plantline_engine.model.errors import BadInput, Conflict, NotFound
 from plantline_engine.model.paths import without
 from plantline_engine.model.records import Saved, Version
 from plantline_tui.editor.changes import merged
 from plantline_tui.editor.draft import Draft, State
 from plantline_tui.editor.edits import Edit
 from plantline_tui.screens.editor.definitions import FILE, state_of, text_of
-from plantline_tui.screens.editor.review import Review
+from plantline_tui.screens.editor.review import ConflictReview, SaveReview, VersionReview
 from plantline_tui.screens.editor.screen import EditorScreen as Editor
 from plantline_tui.shell.actions import action
 from plantline_tui.shell.dialogs import Choice, Picker, confirmation
-from plantline_tui.widgets.lines import Span
 from plantline_tui.widgets.words import age, clock, counted
-
-_MOST_WARNINGS = 2
-
-
-class SaveReview(Review):
-    def __init__(self, editor: Editor, warnings: list[Problem]) -> None:
-        draft = editor.draft
-        notes: list[Span] = [(f"! {one.message}", "warn") for one in warnings[:_MOST_WARNINGS]]
-        if more := len(warnings[_MOST_WARNINGS:]):
-            notes.append((f"! and {counted(more, 'more warning')}", "warn"))
-        self.is_enabled = draft.state.data.get("enabled") is not False
-        if not self.is_enabled:
-            notes.append(("It is disabled: nothing runs until you enable it.", "warn"))
-        super().__init__(
-            f"Save {draft.name} as v{draft.version + 1}?",
-            draft.saved,
-            draft.state,
-            editor.library,
-            *notes,
-        )
-
-    @action("save", "enter", "w", "ctrl+s", footer="save")
-    def save(self) -> None:
-        self.dismiss("save")
-
-    @action(
-        "enable", "e", footer="save and enable", unless=lambda r: "it is enabled" * r.is_enabled
-    )
-    def enable(self) -> None:
-        self.dismiss("enable")
-
-
-class ConflictReview(Review):
-    @action("merge", "enter", footer="keep both")
-    def merge(self) -> None:
-        self.dismiss("merge")
-
-    @action("mine", "M", footer="only mine")
-    def mine(self) -> None:
-        self.dismiss("mine")
-
-    @action("theirs", "T", footer="only theirs")
-    def theirs(self) -> None:
-        self.dismiss("theirs")
-
-
-class VersionReview(Review):
-    @action("revert", "r", footer="revert to it", changes=True)
-    def revert(self) -> None:
-        self.dismiss("revert")
-
-    @action("compare", "c", footer="compare with another")
-    def compare(self) -> None:
-        self.dismiss("compare")
 
 
 def _needs_changes(editor: Editor) -> str | None:
@@ -96,7 +41,7 @@ async def save(editor: Editor, why: str = "") -> None:
             editor.canvas.jump_to(part)
         more = f" (and {len(errors) - 1} more; g lists them)" * (len(errors) > 1)
         raise BadInput(f"not saved: {errors[0].message}{more}")
-    if not (answer := await editor.app.answer(SaveReview(editor, problems))):
+    if not (answer := await editor.app.answer(SaveReview(editor.draft, editor.library, problems))):
         return
     if answer == "enable":
         editor.change(Edit(without(editor.draft.state.data, ("enabled",)), "enabled the pipeline"))

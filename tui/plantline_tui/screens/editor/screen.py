@@ -13,8 +13,9 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 
 from plantline_engine.model import calls
-from plantline_engine.model.errors import NotFound, Problem
+from plantline_engine.model.errors import NotFound, PlantlineError, Problem
 from plantline_engine.model.records import Saved, Version
+from plantline_engine.model.spelling import dump
 from plantline_engine.model.status import NodeStatus, PipelineStatus
 from plantline_tui.canvas import EdgeId, Overlay, Selection, Status, Tone, graph_of
 from plantline_tui.canvas.steering import SteeredCanvas
@@ -22,6 +23,7 @@ from plantline_tui.editor.changes import Changes
 from plantline_tui.editor.draft import Draft, State
 from plantline_tui.editor.edits import Edit, with_ports_named
 from plantline_tui.editor.library import Library
+from plantline_tui.editor.outline import Outline
 from plantline_tui.editor.samples import Samples
 from plantline_tui.editor.shelf import Shelf
 from plantline_tui.screens.editor import panels
@@ -33,6 +35,7 @@ from plantline_tui.widgets.lines import Line, Note, rule
 from plantline_tui.widgets.metrics import MetricsPanel, SkipPanel
 
 _SAMPLE_SECONDS, _RUNS_TO_TEST_ON = 5, 20
+_PORTS_SECONDS = 2
 
 
 class EditorScreen(View):
@@ -106,10 +109,11 @@ class EditorScreen(View):
 
     def change(self, edit: Edit, *, amend: bool = False) -> None:
         (self.draft.amend if amend else self.draft.apply)(edit)
+        self.problems.pop(edit.selection or "", None)  # until the next check says otherwise
         if edit.renamed:
             old, new = edit.renamed
             self.samples.rename(old, new)
-            self.ports[new] = self.ports.get(old, ())
+            self.ports.setdefault(new, self.ports.get(old, ()))
         self.edited(edit.selection)
 
     def edited(self, selection: Selection | None = None) -> None:
@@ -151,17 +155,25 @@ class EditorScreen(View):
         if state is not self.draft.state:  # a later check is due
             return validated.problems
         self.ports |= validated.ports
-        if isinstance(name := state.selection, str) and name in state.outline.scopes:
-            data = with_ports_named(state.outline, name, validated.ports.get(name, ()))
-            if data != state.data and self.is_active:
-                self.change(Edit(data, state.title, name), amend=True)
-                return await self.check()
         self.problems = {}
         for problem in validated.problems:
             self.problems.setdefault(state.outline.selection_at(problem.path), []).append(problem)
         self.canvas.show(graph_of(state.data, self.ports))
         self.show_marks()
         return validated.problems
+
+    async def with_ports_learnt(self, edit: Edit) -> Edit:
+        """A node's settings decide its ports. Keys wait for them, since the next may need one."""
+        name, outline = str(edit.selection), Outline(edit.data)
+        alone = dump({"kind": "template", "name": "ports", "nodes": {name: outline.node(name)}})
+        self.takes_keys.clear()
+        try:
+            with suppress(PlantlineError, TimeoutError):
+                async with asyncio.timeout(_PORTS_SECONDS):
+                    self.ports |= (await validate(self.app, alone)).ports
+        finally:
+            self.takes_keys.set()
+        return edit._replace(data=with_ports_named(outline, name, self.ports.get(name, ())))
 
     async def may_leave(self) -> bool:
         if not self.draft.is_changed:
