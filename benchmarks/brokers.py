@@ -2,6 +2,7 @@
 
 An output drains a full buffer. A trigger takes in a backlog, until each message is a finished run
 in history. harness/bare.py says what the libraries do. Kafka here is librdkafka's mock.
+Proton is used through its own blocking client, which costs more than the connector's use of it.
 """
 
 import asyncio
@@ -148,11 +149,12 @@ def amqp_trigger(server: RabbitMq, count: int, ours: bool, folder: Path) -> Roun
 
 
 def sql_insert(server: DatabaseServer, count: int, ours: bool, folder: Path) -> Round:
-    server.run("DROP TABLE IF EXISTS readings")
     server.run(READINGS)
     if ours:
         output = {"type": "sql.insert", "table": "readings"}
         seconds = _drain(folder, server.settings, output, count, databases.PASSWORD)
     else:
         seconds = asyncio.run(bare.sql_insert(bare.Store(folder, count), server))
-    return _round(count, seconds, server.run("SELECT count(*) FROM readings")[0][0])
+    [(stored,)] = server.run("SELECT count(*) FROM readings")
+    server.run("DROP TABLE readings")
+    return _round(count, seconds, stored)

@@ -35,7 +35,7 @@ from tests.support.waiting import eventually
 
 OUTPUT, COMMAND = "{type: mock.output}", "{type: mock.output, delivery: commands}"
 PARTITIONS = 5
-UNKNOWN_TOPIC, TOO_LARGE, NOT_ENOUGH_REPLICAS, NOT_AUTHORIZED, OUT_OF_SEQUENCE = 3, 10, 19, 29, 45
+UNKNOWN_TOPIC, NOT_ENOUGH_REPLICAS, NOT_AUTHORIZED, OUT_OF_SEQUENCE = 3, 19, 29, 45
 
 
 class Topic:
@@ -171,12 +171,15 @@ async def test_after_a_brokers_error_the_same_records_are_sent_again(
     assert ids == [(await plant.detail(run.id)).nodes[1].entry.id for run in await plant.runs()]
 
 
-async def test_a_record_that_the_broker_refuses_is_set_aside(mock, mock_topic, plant):
+@pytest.mark.parametrize(
+    ("error", "name"), [(10, "MESSAGE_SIZE_TOO_LARGE"), (87, "INVALID_RECORD")]
+)
+async def test_a_record_that_the_broker_refuses_is_set_aside(mock, mock_topic, plant, error, name):
     await plant.apply(mock_topic.connection(), mock_topic.publishing(key="k", delivery="telemetry"))
-    mock.fail_next(PRODUCE, TOO_LARGE, TOO_LARGE)  # the batch, and then its first record alone
+    mock.fail_next(PRODUCE, error, error)  # the batch, and then its first record alone
     await in_one_batch(plant, [1, 2, 3])
     await buffer_is(plant, "idle")
-    assert await refusals(plant) == ["the broker refused it: MESSAGE_SIZE_TOO_LARGE"]
+    assert await refusals(plant) == [f"the broker refused it: {name}"]
     assert mock_topic.values() == [2, 3]
 
 

@@ -244,6 +244,15 @@ async def test_an_upsert_applies_a_batch_in_order(plant, db, on_conflict, expect
 
 
 @everywhere
+async def test_many_rows_go_in_whole_and_in_order(plant, db):
+    db.create(f"arrival {'INTEGER PRIMARY KEY' if not db.server else 'SERIAL'}, n INT, word TEXT")
+    await db.inserting(delivery="direct")
+    assert not (await plant.run([{"n": n, "word": f"w{n}"} for n in range(1001)])).error
+    found = db.run("SELECT n, word FROM $TABLE ORDER BY arrival")
+    assert found == [(n, f"w{n}") for n in range(1001)]
+
+
+@everywhere
 async def test_with_the_entry_id_as_key_a_crash_stores_nothing_twice(plant, db):
     db.create("id VARCHAR(40) PRIMARY KEY, produced MOMENT, n INT")
     await db.inserting(id_column="id", time_column="produced", key="id")
@@ -270,6 +279,7 @@ async def test_bad_rows_are_refused_one_by_one_and_the_rest_go_in_once(plant, db
     db.create("n INT PRIMARY KEY CHECK (n < 100), word VARCHAR(3) NOT NULL")
     await db.inserting(delivery="telemetry")
     bad = [{"n": 1}, {"n": 100}, {"n": 2**70}, {"n": 5, "word": None}, {"n": 6, "wrod": "x"}]
+    bad.append({"n": 7, "word": {"$base64": "a"}})
     if db.server:
         bad += [{"n": "seven"}, {"n": 8, "word": "too long"}]
     await in_one_batch(plant, [{"word": "ok"} | row for row in [{"n": 1}, *bad, {"n": 2}]])
@@ -315,6 +325,26 @@ async def test_a_mistyped_statement_waits_until_it_is_mended(plant, db):
     assert db.run("SELECT n FROM $TABLE") == [(123,)]
 
 
+@on("sqlite")
+async def test_a_refusal_undoes_its_whole_batch_whatever_the_statement_starts_with(plant, db):
+    db.create("n INT NOT NULL")
+    statement = "WITH one AS (SELECT :n) INSERT INTO $TABLE SELECT * FROM one"
+    await db.use("sql.execute", statement=statement, parameters={"n": "{{ $input }}"})
+    await in_one_batch(plant, [1, None, 2])
+    await buffer_is(plant, "blocked")
+    assert db.run("SELECT n FROM $TABLE") == [(1,)]
+
+
+@on("postgres")
+async def test_a_slow_batch_is_committed_in_parts(plant, db):
+    db.create("n INT")
+    slow = "INSERT INTO $TABLE SELECT :n FROM pg_sleep(CASE WHEN :n < 8 THEN 0.15 ELSE 0 END)"
+    await db.use("sql.execute", statement=slow, parameters={"n": "{{ $input }}"})
+    await in_one_batch(plant, range(12))
+    await buffer_is(plant, "idle")
+    assert db.run("SELECT count(*), count(DISTINCT xmin::text) FROM $TABLE") == [(12, 2)]
+
+
 @everywhere
 async def test_a_direct_statement_gives_what_it_changed(plant, db):
     await db.use("sql.execute", statement="CREATE TABLE $TABLE (n INT)", delivery="direct")
@@ -344,7 +374,7 @@ async def test_the_workspaces_own_database_is_out_of_reach(plant, db):
     folder = plant.workspace.folder
     (folder / "soft.db").symlink_to("plantline.db")
     (folder / "hard.db").hardlink_to(folder / "plantline.db")
-    for name in ("soft.db", "hard.db", "plantline.db-wal", "engine.lock"):
+    for name in ("soft.db", "hard.db", "plantline.db-journal", "engine.lock"):
         assert "the workspace's own" in await why_not(plant, db.connection(database=name))
     given = {"file": str(folder / "plantline.db")}
     for settings in (

@@ -35,7 +35,10 @@ async def trigger_is(plant, state):
 
 
 async def refusals(plant):
-    return [entry.reason for entry in await plant.ask(calls.ListEntries("test", "n1"))]
+    """Their reasons. They are listed from disk, a moment after they are counted."""
+    [buffer] = await plant.ask(calls.ListBuffers("test"))
+    found = await plant.until(calls.ListEntries("test", "n1"), lambda e: len(e) == buffer.refused)
+    return [entry.reason for entry in found]
 
 
 async def in_one_batch(plant, values):

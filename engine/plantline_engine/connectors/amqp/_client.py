@@ -23,6 +23,7 @@ _SENDERS = 32
 _ADDRESSES_AT_ONCE = 16
 _RECEIVERS = 16
 _REPLY_CREDIT = 100
+_AFTER_FULL = 1000
 
 
 @asynccontextmanager
@@ -70,6 +71,9 @@ class Client:
                 if 0 < (largest := sender.link.remote_max_message_size) < len(data):
                     raise Refused(f"the broker takes at most {format_size(largest)}")
                 sent.append((sender, sender.send(data)))
+                if sender.one_by_one:
+                    sender.one_by_one -= 1
+                    break
         except (Refused, Down) as error:
             unsent.append(error)
         outcomes = []
@@ -143,6 +147,7 @@ async def _outcome(sender: Sender, delivery: Delivery) -> NodeError | None:
     condition = delivery.remote.condition
     if state == Delivery.REJECTED and condition and "resource-limit" not in condition.name:
         return Refused(f"the broker rejected it: {said(condition)}")
+    sender.one_by_one = _AFTER_FULL
     # With no reason given, this is how RabbitMQ says that a queue is full or unavailable.
     return Down(f"'{sender.address}' takes no more now, and may be full: {said(condition)}")
 

@@ -73,6 +73,9 @@ class Link:
 
 
 class Sender(Link):
+    one_by_one = 0
+    """How many more messages go alone. At a full queue, one could else overtake another."""
+
     def _create(self, session: Any, name: str) -> Any:
         link = session.sender(name)
         link.target.address = self.address
@@ -100,10 +103,10 @@ class Receiver(Link):
         else:
             link.source.dynamic = True
             link.source.expiry_policy = Terminus.EXPIRE_WITH_LINK
-            kinds = proton.Array(
-                proton.UNDESCRIBED, proton.Data.SYMBOL, proton.symbol("temporary-queue")
-            )
-            link.source.capabilities.put_object(kinds)
+            capabilities = link.source.capabilities
+            capabilities.put_array(False, proton.Data.SYMBOL)
+            capabilities.enter()
+            capabilities.put_symbol("temporary-queue")
         return link
 
     def _far_end(self) -> Any:

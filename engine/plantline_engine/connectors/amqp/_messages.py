@@ -8,7 +8,7 @@ import proton
 
 from plantline_engine.model.limits import NESTING
 from plantline_engine.model.values import binary, encode, is_binary, read_payload, to_bytes
-from plantline_engine.sdk import Json
+from plantline_engine.sdk import Json, Refused
 
 _FIELDS = {
     "messageId": "id",
@@ -36,7 +36,11 @@ class Unreadable(NamedTuple):
 def write(body: Json, identity: str, produced: str, *, durable: bool, ttl: float | None) -> bytes:
     """`body` is what a node prepared."""
     payload = body["payload"]
-    message: Any = proton.Message(to_bytes(payload))
+    try:
+        message: Any = proton.Message(to_bytes(payload))
+        properties = {name: _simple(value) for name, value in body.get("properties", {}).items()}
+    except ValueError as error:
+        raise Refused(f"it cannot be encoded: {error}") from None
     message.inferred = True  # a data section, which every client can read
     message.durable = durable
     message.id = identity
@@ -47,11 +51,7 @@ def write(body: Json, identity: str, produced: str, *, durable: bool, ttl: float
             setattr(message, field, body[field])
     if ttl:
         message.ttl = ttl
-    message.properties = {
-        **{name: _simple(value) for name, value in body.get("properties", {}).items()},
-        "plantline-id": identity,
-        "plantline-produced-at": produced,
-    }
+    message.properties = properties | {"plantline-id": identity, "plantline-produced-at": produced}
     return bytes(message.encode())
 
 

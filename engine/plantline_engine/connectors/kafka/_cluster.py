@@ -1,4 +1,4 @@
-"""Reaching a cluster, and the only place that reaches into aiokafka.
+"""Reaching a cluster, and letting go of it. This reaches into aiokafka, which is pinned.
 
 Left alone, aiokafka hides why it cannot connect, tries for ever, and will not close while a record
 is unconfirmed. Here a failure has a cause, and a client can be dropped at any moment.

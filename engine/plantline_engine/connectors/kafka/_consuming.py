@@ -4,6 +4,7 @@ import asyncio
 import time
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition
@@ -166,6 +167,7 @@ def _text(data: bytes | None) -> Json:
         return binary(data or b"")
 
 
+@lru_cache(maxsize=16)
 def _moment(milliseconds: int) -> str | None:
     if not 0 <= milliseconds <= _LAST_MS:
         return None

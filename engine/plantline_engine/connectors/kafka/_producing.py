@@ -1,13 +1,13 @@
 """Sends messages as one batch of records for each partition."""
 
 import asyncio
+import binascii
 import random
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from aiokafka import AIOKafkaProducer
-from aiokafka.errors import BrokerResponseError, KafkaError
+from aiokafka import AIOKafkaProducer, errors
 from aiokafka.partitioner import murmur2
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 
@@ -16,13 +16,20 @@ from plantline_engine.model.units import format_size
 from plantline_engine.model.values import to_bytes
 from plantline_engine.sdk import Down, Message, Refused, Unanswered
 
-_RECORD_FAULTS = {
-    2: "CORRUPT_MESSAGE",
-    10: "MESSAGE_TOO_LARGE",
-    18: "RECORD_LIST_TOO_LARGE",
-    32: "INVALID_TIMESTAMP",
-    87: "INVALID_RECORD",
-}
+
+class _InvalidRecord(errors.BrokerResponseError):  # type: ignore[misc]
+    """Such as one with no key for a compacted topic. aiokafka would call it unknown."""
+
+    errno, message = 87, "INVALID_RECORD"
+
+
+_RECORD_FAULTS = (
+    errors.CorruptRecordException,
+    errors.InvalidTimestampError,
+    errors.MessageSizeTooLargeError,
+    errors.RecordListTooLargeError,
+    errors.kafka_errors.setdefault(_InvalidRecord.errno, _InvalidRecord),
+)
 
 _estimate = DefaultRecordBatchBuilder.estimate_size_in_bytes
 _short_hash = lru_cache(maxsize=2**14)(murmur2)
@@ -52,11 +59,11 @@ class Shipment:
             if not sending.done():
                 raise Unanswered(f"the link to {self._cluster.settings.address} was lost")
             sending.result()
-        except BrokerResponseError as error:
-            if error.errno in _RECORD_FAULTS:
-                raise Refused(f"the broker refused it: {explain(error)}") from None
+        except _RECORD_FAULTS as error:
+            raise Refused(f"the broker refused it: {explain(error)}") from None
+        except errors.BrokerResponseError as error:
             raise Down(f"the broker says {explain(error)}") from None
-        except KafkaError as error:
+        except errors.KafkaError as error:
             raise Unanswered(explain(error)) from None
         finally:
             sending.cancel()
@@ -68,6 +75,8 @@ class Shipment:
                 await self._pack(producer, messages)
             except Refused as refusal:
                 self._replies.append(refusal)
+            except binascii.Error as error:
+                self._replies.append(Refused(f"it cannot be encoded: {error}"))
             except NoTopic as missing:
                 if self._fixed_topic:  # no message is to blame, so all wait for the topic
                     raise

@@ -1,8 +1,10 @@
 """An open database: its sessions, its transactions, and whose fault an error is."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Coroutine
+import binascii
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager, suppress
+from time import monotonic
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from sqlalchemy import Connection, event, exc, literal_column, select
@@ -73,6 +75,25 @@ class Database:
         """The same, in a transaction that is committed."""
         return await self._perform(self._writers, work, *arguments)
 
+    async def write_batch(
+        self, work: Callable[..., None], target: object, items: Sequence[Any]
+    ) -> list[None] | None:
+        """Write the first items that a second allows, and answer as an output's `send` does.
+
+        On a slow link or with slow statements, a whole batch could time out at each try.
+        """
+
+        def in_growing_parts(session: Session) -> list[None] | None:
+            done, size, deadline = 0, 8, monotonic() + 1
+            while done < len(items):
+                if monotonic() > deadline:
+                    return [None] * done
+                work(session, target, items[done : done + size])
+                done, size = done + size, size * 8
+            return None
+
+        return await self.write(in_growing_parts)
+
     async def ping(self) -> None:
         try:
             async with asyncio.timeout(self._settings.keepalive):
@@ -111,6 +132,7 @@ class Database:
             task.exception()  # if its caller has left, it is nobody's news
 
     async def _transact(self, pool: AsyncEngine, work: Callable[..., T], *arguments: object) -> T:
+        dialect, writes = self._dialect, pool is self._writers
         try:
             connection = await pool.connect()
         except Exception as error:
@@ -119,12 +141,12 @@ class Database:
             self._working[asyncio.current_task()] = (
                 await connection.get_raw_connection()
             ).driver_connection
-            result = await connection.run_sync(
-                lambda inner: work(Session(inner, self._dialect), *arguments)
-            )
-            await (connection.commit() if pool is self._writers else connection.rollback())
+            if begin := dialect.begin_writing if writes else dialect.begin_reading:
+                await connection.exec_driver_sql(begin)
+            result = await connection.run_sync(lambda c: work(Session(c, dialect), *arguments))
+            await (connection.commit() if writes else connection.rollback())
             return result
-        except (exc.SQLAlchemyError, OSError, OverflowError) as error:
+        except (exc.SQLAlchemyError, OSError, OverflowError, binascii.Error) as error:
             raise self._sort(error) from None
         finally:
             self._working[asyncio.current_task()] = None
@@ -133,8 +155,8 @@ class Database:
 
     def _sort(self, error: Exception) -> NodeError:
         """Refused if the values are at fault. Else all would fare the same, so they wait."""
-        if isinstance(error, OverflowError):
-            return Refused(f"a number is too large for the database: {error}")
+        if isinstance(error, OverflowError | binascii.Error):
+            return Refused(f"a value cannot be stored: {error}")
         if isinstance(error, OSError) or getattr(error, "connection_invalidated", False):
             return Broke(f"{self._settings.address} closed the connection: {_words(error)}")
         if isinstance(error, exc.IntegrityError | exc.DataError) or (

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Callable, Sequence
+from itertools import count, islice
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from sqlalchemy import URL
@@ -23,8 +24,11 @@ class Dialect:
     """May hold `{}` for its position, counted from 1."""
     parses_times: ClassVar[bool] = False
     """It takes ISO 8601 text for a time column."""
-    read_only: ClassVar[str | None] = None
-    """What to begin each query with, where a whole session cannot be made read-only."""
+    values_at_once: ClassVar[int] = 1
+    """How many values to put in one INSERT, where the driver sends each statement as it is."""
+    begin_reading: ClassVar[str | None] = None
+    begin_writing: ClassVar[str | None] = None
+    """What a transaction starts with, where the driver's own way will not do."""
 
     def __init__(self, settings: "Sql", host: Host) -> None:
         self.writers = settings.sessions
@@ -58,10 +62,11 @@ class Dialect:
         """What to bind for an object or a list."""
         return to_bytes(nest) if is_binary(nest) else encode(nest).decode()
 
-    def insert(self, table: str, columns: Sequence[str]) -> str:
+    def insert(self, table: str, columns: Sequence[str], rows: int = 1) -> str:
         """Here and in `upsert`, all names come quoted."""
-        marks = ", ".join(self.placeholder.format(n) for n in range(1, len(columns) + 1))
-        return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks})"
+        marks = map(self.placeholder.format, count(1))
+        values = ", ".join(f"({', '.join(islice(marks, len(columns)))})" for _ in range(rows))
+        return f"INSERT INTO {table} ({', '.join(columns)}) VALUES {values}"
 
     def upsert(
         self, table: str, columns: Sequence[str], key: Sequence[str], changed: Sequence[str]
@@ -73,12 +78,16 @@ class Dialect:
 
 class Sqlite(Dialect):
     driver = "sqlite+aiosqlite"
+    values_at_once = 300
+    begin_writing = "BEGIN IMMEDIATE"  # the driver begins none before WITH or CREATE
     parses_times = True
 
     def configure(self, settings: "Sql", host: Host) -> None:
         file, workspace = (host.folder / settings.database).resolve(), Workspace(host.folder)
-        ours = [workspace.lock, *host.folder.glob(f"{workspace.database.name}*")]
-        if file.exists() and any(one.exists() and file.samefile(one) for one in ours):
+        own = workspace.database.resolve()
+        # The lock is empty, so it would pass for a new database.
+        beside = str(file).startswith(f"{own}-") or file == workspace.lock.resolve()
+        if beside or (file.exists() and file.samefile(own)):
             raise Down(f"{settings.database} {OURS}")
         self.url, self.writers = self.url.set(database=str(file)), 1
 
@@ -93,10 +102,8 @@ class Sqlite(Dialect):
         await driver.interrupt()
 
 
-def _one_file_only(action: int, file: str | None, *_: object) -> int:
-    """VACUUM attaches a temporary file, whose name is empty."""
-    attaches = action == sqlite3.SQLITE_ATTACH and file != ""
-    return sqlite3.SQLITE_DENY if attaches else sqlite3.SQLITE_OK
+def _one_file_only(action: int, *_: object) -> int:
+    return sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_ATTACH else sqlite3.SQLITE_OK
 
 
 _Codec = tuple[Callable[[Json], str], Callable[[str], Json]]
@@ -117,6 +124,7 @@ _POSTGRES_TYPES: dict[str, _Codec] = {
 class Postgres(Dialect):
     driver = "postgresql+asyncpg"
     placeholder = "${}"
+    values_at_once = 300
     parses_times = True
 
     def configure(self, settings: "Sql", host: Host) -> None:
@@ -181,7 +189,8 @@ class Mysql(Dialect):
         import asyncmy
 
         login = self.url.translate_connect_args(username="user") | self.options
-        async with await asyncmy.connect(**login) as other:
+        other: Any = await asyncmy.connect(**login)
+        async with other:
             await other.query(f"KILL QUERY {driver.thread_id():d}")
 
     def blames_values(self, error: Any) -> bool:
@@ -190,11 +199,10 @@ class Mysql(Dialect):
     def upsert(
         self, table: str, columns: Sequence[str], key: Sequence[str], changed: Sequence[str]
     ) -> str:
-        updates = ", ".join(f"{column} = VALUES({column})" for column in changed)
-        return (
-            f"{self.insert(table, columns)} "
-            f"ON DUPLICATE KEY UPDATE {updates or f'{key[0]} = {key[0]}'}"
-        )
+        updates = ", ".join(f"{c} = VALUES({c})" for c in changed) or f"{key[0]} = {key[0]}"
+        # asyncmy joins the rows of what starts with INSERT, but then leaves this clause's %% as is.
+        start = "/* row by row */ " if "%" in updates else ""
+        return f"{start}{self.insert(table, columns)} ON DUPLICATE KEY UPDATE {updates}"
 
 
 class _Merging(Dialect):
@@ -226,7 +234,7 @@ class Mssql(_Merging):
 class Oracle(_Merging):
     driver = "oracle+oracledb_async"
     placeholder = ":{}"
-    read_only = "SET TRANSACTION READ ONLY"
+    begin_reading = "SET TRANSACTION READ ONLY"
     merge = "MERGE INTO {table} t USING (SELECT {row} FROM dual) s ON ({same}) {actions}"
 
     def configure(self, settings: "Sql", host: Host) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from datetime import UTC, datetime
-from itertools import groupby
+from itertools import chain, groupby
 from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Date, DateTime, inspect
@@ -10,7 +10,7 @@ from sqlalchemy import Date, DateTime, inspect
 from plantline_engine.connectors.sql._database import Session
 from plantline_engine.connectors.sql._values import in_utc
 from plantline_engine.model.errors import hint
-from plantline_engine.sdk import Down, Json, Refused
+from plantline_engine.sdk import Down, Json, Message, Refused
 
 if TYPE_CHECKING:
     from plantline_engine.connectors.sql.nodes import SqlInsert
@@ -18,16 +18,23 @@ if TYPE_CHECKING:
 _NESTS = {dict, list}
 
 
-def insert(session: Session, node: "SqlInsert", rows: Sequence[dict[str, Json]]) -> None:
+def insert(session: Session, node: "SqlInsert", messages: Sequence[Message]) -> None:
     known = session.dialect.tables
     table: Table | None = known.pop(node.table, None)  # after a failure it is looked at afresh
-    groups = [(fields, list(alike)) for fields, alike in groupby(rows, tuple)]
+    groups = [(fields, list(alike)) for fields, alike in groupby(node.rows_of(messages), tuple)]
     if not table or not all(_find(f, table.types) for fields, _ in groups for f in fields):
         table = Table(session, node.table)
     for fields, alike in groups:
         columns = table.columns(fields, Refused)
-        statement = table.statement(node, columns)
-        session.connection.exec_driver_sql(statement, table.bound(columns, alike))
+        rows = table.bound(columns, alike)
+        # One upsert cannot change a row twice, so only plain rows share a statement.
+        if not node.key and (step := session.dialect.values_at_once // len(columns)) > 1:
+            starts = range(0, len(rows) - step + 1, step)
+            if joined := [tuple(chain.from_iterable(rows[at : at + step])) for at in starts]:
+                session.connection.exec_driver_sql(table.statement(node, columns, step), joined)
+                rows = rows[len(joined) * step :]
+        if rows:
+            session.connection.exec_driver_sql(table.statement(node, columns), rows)
     known[node.table] = table
 
 
@@ -72,10 +79,10 @@ class Table:
             columns.append(column)
         return columns
 
-    def statement(self, node: "SqlInsert", columns: list[str]) -> str:
+    def statement(self, node: "SqlInsert", columns: list[str], rows: int = 1) -> str:
         quoted = list(map(self._quote, columns))
         if not node.key:
-            return self._dialect.insert(self._name, quoted)
+            return self._dialect.insert(self._name, quoted, rows)
         key = self.columns(node.key, Down)
         if absent := [column for column in key if column not in columns]:
             raise Refused(f"it has no value for the key '{absent[0]}'")

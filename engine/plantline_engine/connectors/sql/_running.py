@@ -18,8 +18,6 @@ _ROWS_AT_ONCE = 200
 
 
 def query(session: Session, statement: Statement, values: Json, max_rows: int) -> Json:
-    if begin := session.dialect.read_only:
-        session.connection.exec_driver_sql(begin)
     clause = _clause(statement).execution_options(stream_results=True)
     result = session.connection.execute(clause, _bound(session, statement, values))
     if not result.returns_rows:

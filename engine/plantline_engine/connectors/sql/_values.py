@@ -14,11 +14,10 @@ _LONGEST_INTEGER = 1000
 
 
 def as_text(value: Json) -> str:
-    if type(value) is str:
-        return value
-    if type(value) is float and value.is_integer() and abs(value) < 2**53:
-        value = int(value)  # so that 20.0 suits an integer column
-    return encode(value).decode()
+    kind = type(value)
+    if kind is str or kind is int:
+        return str(value)
+    return encode(value).decode().removesuffix(".0")  # so that 20.0 suits an integer column
 
 
 def in_utc(value: Json) -> Json | datetime:

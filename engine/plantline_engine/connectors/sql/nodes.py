@@ -112,8 +112,7 @@ class SqlExecute(WithStatement, Output):
 
         if self.policy.preset == "direct" and len(messages) == 1:
             return [await client.write(execute, self.statement, messages[0].body, self.max_rows)]
-        await client.write(execute_all, self.statement, [message.body for message in messages])
-        return None
+        return await client.write_batch(execute_all, self.statement, [m.body for m in messages])
 
 
 class SqlInsert(Output):
@@ -172,12 +171,14 @@ class SqlInsert(Output):
             raise NodeError("cannot insert: a row is an object with a field for each column")
         return rows
 
-    async def send(self, client: "Database", messages: Sequence[Message], host: Host) -> None:
+    async def send(
+        self, client: "Database", messages: Sequence[Message], host: Host
+    ) -> Sequence[None] | None:
         from plantline_engine.connectors.sql._inserting import insert
 
-        await client.write(insert, self, self._stamped(messages))
+        return await client.write_batch(insert, self, messages)
 
-    def _stamped(self, messages: Sequence[Message]) -> list[dict[str, Json]]:
+    def rows_of(self, messages: Sequence[Message]) -> list[dict[str, Json]]:
         if not (self.id_column or self.time_column):
             return [row for message in messages for row in message.body]
         rows = []
