@@ -9,7 +9,6 @@ from plantline_engine.model.order_calls import Chain, Hop
 from plantline_engine.model.pipeline import Pipeline, body_of
 from plantline_engine.model.policies import Delivery
 from plantline_engine.model.rewriting import with_setting
-from plantline_engine.model.values import Json
 
 
 def chains(models: Iterable[object], only: str | None = None) -> list[Chain]:
@@ -74,7 +73,7 @@ class _Tracer:
             on_the_way = path == end[: len(path)] or not (body_of(node) or node.role == "output")
             if on_the_way and (swap := node.reorders()):
                 field, reason = swap
-                mend = None if node.function else _mend(field, triggers.values())
+                mend = 1 if field == "concurrency" else None
                 yield Hop(name, str(path[-1]), (*path, field), reason, way, mend)
         paced = all(self._paced_by_callers(name, *trigger) for trigger in triggers.items())
         if self.pipelines[name].run_order == "parallel" and not paced:
@@ -85,12 +84,6 @@ class _Tracer:
         """A caller that waits sends nothing new until the run has ended."""
         ways = {feed.how for feed in self._feeds.get((pipeline, name), ())}
         return trigger.type == "manual.trigger" and ways == {"awaited call"}
-
-
-def _mend(field: str, triggers: Iterable[Node]) -> Json:
-    if field == "key" and all(any(trigger.subscribes()) for trigger in triggers):
-        return "{{ $trigger._metadata.topic }}"
-    return 1 if field == "concurrency" else None
 
 
 def _words(feed: Feed, target: str) -> str:
