@@ -29,7 +29,7 @@ from plantline_engine.model import calls
 from plantline_engine.sdk.catalogue import discover
 from plantline_engine.workspace import Workspace
 
-TAGS, IN_A_READ = 5000, 50
+TAGS, IN_A_READ, AT_ONCE = 5000, 50, 10
 BATCHED = f"{PLANTLINE}, batch"
 
 Work = Callable[[], Awaitable[object]]
@@ -55,7 +55,7 @@ def benchmark(options: Options) -> bool:
             }
             passed = compare(listeners, replace(options, rounds=1))
             for peer in _peers(opcua.opc_port, modbus.port, s7.port):
-                print(f"\n{peer.type}: {count:,} reads, and as many writes.")
+                print(f"\n{peer.type}: {count:,} reads and as many writes, {AT_ONCE} at once.")
                 contenders = {
                     peer.library: partial(_alone, peer.bare, count),
                     "Connector": partial(_alone, partial(_connector, peer), count),
@@ -258,8 +258,12 @@ async def _connector(peer: Peer) -> AsyncIterator[tuple[Work, Work]]:
 def _alone(opened: Callable[[], Opening], count: int, folder: Path) -> Round:
     async def measure() -> Round:
         async def repeat(work: Work) -> None:
-            for _ in range(count):
-                await work()
+            async def one_after_another() -> None:
+                for _ in turns:
+                    await work()
+
+            turns = iter(range(count))
+            await asyncio.gather(*(one_after_another() for _ in range(AT_ONCE)))
 
         async with opened() as (read, write):
             return await _rates(partial(repeat, read), partial(repeat, write), count)
@@ -279,7 +283,7 @@ async def _rates(reads: Work, writes: Work, count: int) -> Round:
 def _in_a_pipeline(peer: Peer, count: int, folder: Path) -> Round:
     def repeating(verb: str, settings: dict[str, Any]) -> dict[str, Any]:
         body = {"nodes": {verb: {"type": f"{peer.type}.{verb}", "connection": "plc", **settings}}}
-        loop = {"type": "for_each", "concurrency": 10, "body": body}
+        loop = {"type": "for_each", "concurrency": AT_ONCE, "body": body}
         return _pipeline(verb, {"type": "manual.trigger"}, loop)
 
     async def measure(engine: Client) -> Round:

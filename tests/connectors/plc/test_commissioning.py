@@ -87,6 +87,14 @@ async def test_every_faulty_row_is_named_and_nothing_is_guessed(plant):
     assert "reads as one bit" in refused.value.problems[0].message
 
 
+async def test_a_huge_list_is_refused_and_a_flood_of_faults_is_cut(plant):
+    await plant.apply(modbus(502))
+    with pytest.raises(BadInput, match="at most 10,000 tags"):
+        await imported(plant, "name,address\n" + "t,1\n" * 10_001)
+    with pytest.raises(BadInput, match="there are 10 more faults"):
+        await imported(plant, "name,address\n" + "t,1\n" * 60)
+
+
 async def test_importing_again_keeps_what_the_list_has_no_column_for(plant):
     await plant.apply(
         modbus(

@@ -113,6 +113,9 @@ async def test_rtu(plant, way):
             tags = "{one: holding:3, two: {address: holding:3, unit_id: 2}}"
             read = await result(plant, READ, f"datatype: float32, tags: {tags}")
             assert values(read) == {"one": 0, "two": 6.5}
+            if way == "serial":
+                second = await plant.ask(calls.TryConnection(on_serial))
+                assert "a running connection or another program has it" in second.error
 
 
 async def test_a_long_poll_is_split_between_values_and_gaps_are_bridged_if_allowed(plant, device):

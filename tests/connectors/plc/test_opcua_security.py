@@ -1,5 +1,6 @@
 """Trust and login."""
 
+import asyncio
 import re
 import stat
 from datetime import UTC, datetime
@@ -14,6 +15,7 @@ from plantline_engine.model import calls
 from plantline_engine.sdk import Down
 from tests.support.plant import problems
 from tests.support.plc import connection, opcua, result
+from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -92,3 +94,16 @@ def test_an_authority_vouches_only_for_the_named_host_while_the_certificate_is_v
         verify(ours.issue_cert("press.example", not_after=datetime(2020, 1, 1, tzinfo=UTC)))
     with pytest.raises(Down, match="not trusted"):
         verify(other.issue_cert("press.example"))
+
+
+async def test_the_channel_is_renewed_before_its_keys_expire(plant, node_opcua, trust):
+    url = f"opc.tcp://127.0.0.1:{node_opcua.opc_port}"
+    session = OpcUa(name="press", url=url, trust=trust).open(plant.engine)
+    session.client.secure_channel_timeout = 4000
+    async with session:
+        channel = session.client.uaclient.protocol._connection
+        first, holding = channel.security_token.TokenId, asyncio.create_task(session.until_lost())
+        await eventually(lambda: channel.security_token.TokenId != first)
+        assert await session.settings.browse(session, None)
+        assert not holding.done()
+        holding.cancel()

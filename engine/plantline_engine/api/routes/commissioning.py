@@ -24,6 +24,7 @@ from plantline_engine.sdk.commissioning import Browsable, Importable, Watchable
 C = TypeVar("C", bound=Connection)
 
 _MOST_WATCHES, _MOST_KEPT, _LARGEST_VALUE = 32, 1000, 16 * 1024
+_MOST_IMPORTED, _MOST_PROBLEMS = 10_000, 50
 _LINGER, _LONGEST_WAIT = 5.0, 1.0
 
 
@@ -159,6 +160,8 @@ async def watch(call: calls.Watch, caller: Caller) -> calls.Sightings:
 async def draft_tags(call: calls.DraftTags, caller: Caller) -> calls.Draft:
     engine = caller.engine
     connection = _connection(engine, call.connection, Importable, "importing tags")
+    if len(call.rows) > _MOST_IMPORTED:
+        raise BadInput(f"a list has at most {_MOST_IMPORTED:,} tags; split it between connections")
     saved, old = (
         await engine.registry.stored("connection", call.connection, None),
         connection.functions,
@@ -186,7 +189,9 @@ def _as_functions(
             Problem(call.file, row.line, f"'{row.name}': {p.message}") for p in parser.problems
         ]
     if problems:
-        raise BadInput("nothing was imported", problems)
+        rest = len(problems) - _MOST_PROBLEMS
+        more = f"there are {rest:,} more faults; " if rest > 0 else ""
+        raise BadInput(f"{more}nothing was imported", problems[:_MOST_PROBLEMS])
     return functions
 
 

@@ -1,6 +1,7 @@
 """One Modbus line, on pymodbus: a request at a time, with each answer checked against it."""
 
 import asyncio
+import errno
 import logging
 import struct
 import termios
@@ -90,7 +91,9 @@ class Bus(BlockReader):
             async with asyncio.timeout(to.timeout):  # `connect` would hide the cause
                 client.ctx.transport, _ = await client.ctx.call_create()
         except (OSError, termios.error) as error:
-            raise Down(f"cannot open {to.address}: {cause_of(error)}") from None
+            locked = to.serial and error.args[:1] == (errno.EAGAIN,)
+            cause = "a running connection or another program has it" if locked else cause_of(error)
+            raise Down(f"cannot open {to.address}: {cause}") from None
         client.ctx.trace_connect = self._on_link
         self._client = client
 

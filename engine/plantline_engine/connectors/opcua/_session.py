@@ -46,12 +46,7 @@ _ABOUT_THE_SERVER = (
 _SESSION_GONE = ("BadSession", "BadSecureChannel", "BadShutdown", "BadServerHalted", "BadTcp")
 # A server that stands before a PLC says these when it cannot tell what became of a write.
 _UNCONFIRMED = ("BadTimeout", "BadRequestTimeout", "BadCommunicationError")
-_NOT_REACHED = (
-    "BadNoCommunication",
-    "BadNotConnected",
-    "BadServerNotConnected",
-    "BadTcpServerTooBusy",
-)
+_NOT_REACHED = ("BadNoCommunication", "BadNotConnected", "BadServerNotConnected")
 _DISTRUSTED = ("BadSecurityChecksFailed", "BadCertificate")
 
 
