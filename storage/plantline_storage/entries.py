@@ -1,6 +1,7 @@
 """The outputs' buffers."""
 
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Update, bindparam, delete, func, insert, select, update
@@ -13,6 +14,10 @@ from plantline_storage.schema import entries
 StoredEntry = Found
 
 _c = entries.c
+
+_TO_SEND = ("key", "produced", "message", "size", "expires", "command")
+to_send = itemgetter(*map(_c.keys().index, _TO_SEND))
+"""Those columns of a row. Reading them by name would cost more than sending the message."""
 
 ADD = Bulk(insert(entries))
 DELIVERED = Bulk(delete(entries).where(_c.key.in_([bindparam("key")])), last=True)

@@ -22,7 +22,7 @@ async def next_rows(
     )
     if not sizes:
         return []
-    fitting = sum(total <= most_bytes for total in accumulate(row.size for row in sizes))
+    fitting = sum(total <= most_bytes for total in accumulate(size for _, size in sizes))
     last = sizes[max(fitting, 1) - 1].key
     return await database.read(
         select(table).where(*conditions, key > after, key <= last).order_by(key)

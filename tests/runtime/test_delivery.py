@@ -296,3 +296,15 @@ async def test_removing_a_disabled_output_does_not_release_its_backlog(plant, wo
     await plant.ask(calls.SetEnabled("test", False, node="n1"))
     await plant.apply(chain())
     assert (await buffer(plant)).state == "held"
+
+
+async def test_the_culprit_in_a_batch_is_found_by_halving(plant, world, monkeypatch):
+    for module in (backlog, outlet):
+        monkeypatch.setattr(module, "HEAD_ITEMS", 100)
+    tries = []
+    world.trouble, world.refuses = tries.append, {"40"}
+    await output(plant, "telemetry")
+    for value in range(64):
+        plant.engine.operator.fire("test", value, None, "test")
+    await eventually(lambda: world.delivered == [n for n in range(64) if n != 40])
+    assert len(tries) < 16

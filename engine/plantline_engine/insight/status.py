@@ -112,7 +112,7 @@ def _why_throttled(lane: Lane) -> str | None:
         return f"the buffer of '{outlet.owner.node}' is full" + " of refusals" * (
             not outlet.backlog.count
         )
-    for other in lane.full_downstream:
+    if other := lane.waits_for:
         return f"the queue of '{other.name}', which it feeds, is full"
     held = [name for name in lane.disabled if lane.tallies[name].active]
     if lane.queue.count and not lane.has_room():

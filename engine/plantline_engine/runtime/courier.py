@@ -35,7 +35,9 @@ class Courier:
         """Why the last send failed, if it did."""
         self.paused = asyncio.Lock()
         """Hold it to change the line with no send under way."""
-        self._suspects = 0  # entries at the front to be sent one by one
+        self._suspects = 0
+        """So many entries at the front hold one that is at fault."""
+        self._one_by_one = False
         self._breaks = self._failures = 0
         self._woken = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
@@ -97,7 +99,9 @@ class Courier:
         outlet = self._outlet
         last_key = min(outlet.journal.stored_key, outlet.barrier or outlet.journal.stored_key)
         outlet.drop_overdue()
-        most = 1 if self._suspects else outlet.node.batch_size
+        most = outlet.node.batch_size
+        if self._suspects:  # a batch that breaks the link may be half delivered, so none is risked
+            most = 1 if self._one_by_one else max(self._suspects // 2, 1)
         if outlet.policy.rate:
             most = min(most, max(int(outlet.policy.rate / 10), 1))
         batch: list[Entry] = []
@@ -124,7 +128,7 @@ class Courier:
             replies = await self._send(batch)
         except Refused as refusal:
             replies = [refusal] if len(batch) == 1 else []
-            self._suspects = max(self._suspects, len(batch))
+            self._suspects, self._one_by_one = len(batch), False
         except Down as error:
             return self._failed(batch, error)
         finally:
@@ -198,7 +202,7 @@ class Courier:
         elif self._breaks >= MOST_BREAKS:
             self._answered(batch, [Refused(f"it broke the link {MOST_BREAKS} times: {reason}")])
         elif isinstance(error, Broke):
-            self._suspects = max(self._suspects, len(batch))
+            self._suspects, self._one_by_one = max(self._suspects, len(batch)), True
         return max(backoff(self._failures), error.retry_after)
 
     def _command_failed(self, command: Entry, error: Down, reason: str) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from plantline_engine.model.values import Json, decode
 from plantline_engine.runtime import clock
-from plantline_storage.entries import StoredEntry
+from plantline_storage.entries import StoredEntry, to_send
 from plantline_storage.run_ids import id_of
 
 Fate = tuple[str, str | None]
@@ -26,8 +26,9 @@ class Entry:
 
     @classmethod
     def load(cls, row: StoredEntry) -> "Entry":
-        fate = asyncio.Future[Fate]() if row.command else None
-        return cls(row.key, row.produced, decode(row.message), row.size, row.expires, fate)
+        key, produced, message, size, expires, command = to_send(row)
+        fate = asyncio.Future[Fate]() if command else None
+        return cls(key, produced, decode(message), size, expires, fate)
 
     @property
     def is_command(self) -> bool:

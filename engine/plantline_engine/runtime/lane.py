@@ -120,12 +120,17 @@ class Lane:
                 lane.full_downstream.discard(self)
             self.engine.notify("links")
 
+    @property
+    def waits_for(self) -> "Lane | None":
+        """A pipeline that holds this one back. A disabled one takes no fires, so it does not."""
+        return next((lane for lane in self.full_downstream if lane.enabled), None)
+
     def hold_back(self, source: "Lane") -> None:
         """Start none of its runs while our queue is full, unless we are waiting for it in turn."""
-        waits_for = [self]
-        for lane in waits_for:
-            waits_for += lane.full_downstream.difference(waits_for)
-        if source not in waits_for:
+        downstream = [self]
+        for lane in downstream:
+            downstream += lane.full_downstream.difference(downstream)
+        if source not in downstream:
             source.full_downstream.add(self)
 
     # Starting runs
@@ -146,7 +151,7 @@ class Lane:
                 self._refilling = True
                 self.engine.spawn(self._refill())
             return False
-        if not self.enabled or self.full_outlets or self.full_downstream:
+        if not self.enabled or self.full_outlets or (self.full_downstream and self.waits_for):
             return False
         if self.active and not self.has_room():
             return False

@@ -242,4 +242,5 @@ class Outlet:
         return [self._from_row(row) for row in rows]
 
     def _from_row(self, row: entries.StoredEntry) -> Entry:
-        return self.commands.get(row.key) or Entry.load(row)
+        entry = Entry.load(row)
+        return self.commands.get(entry.key, entry)

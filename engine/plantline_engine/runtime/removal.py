@@ -35,6 +35,7 @@ async def wind_down(lane: Lane, notice: Notice, discard: bool) -> str:
     for outlet in lane.outlets.values():
         await outlet.courier.finish()
     del engine.lanes[lane.name]
+    lane.enabled = False  # so that it holds back no pipeline that fed it
     lane.alarms.clear()
     engine.states.drop(lane.name)
     engine.listeners.retire(lane.name)
