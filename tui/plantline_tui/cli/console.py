@@ -1,6 +1,7 @@
 """Opening the console. `plantline` alone does that too."""
 
 import asyncio
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
@@ -59,6 +60,8 @@ def console(
     workspace = chosen_workspace()
     if not _is_running(workspace):
         _offer_to_start(workspace, read_only)
+    # Collecting every 700 objects, as is the default, delays the first frame.
+    gc.set_threshold(50_000)
     from plantline_tui.shell.terminal import run_console
 
     command = f"run {run_id}" if run_id else view

@@ -29,13 +29,13 @@ class Header(Note):
     def _top_line(self, width: int) -> Line:
         app, views = self.app, self.app.views
         name = fit((app.workspace.name, "strong"), min(width_of(app.workspace.name), 24))
-        left = [(" ", ""), *name, ("  ", "")]
+        left = [(" ", ""), *name, (" ", "")]
         link = (f"● live {datetime.now():%H:%M} ", "good")  # noqa: DTZ005
         if not app.status:
             link = ("○ attaching ", "muted")
         if app.lost:
             link = (f"✗ stale since {app.lost.since.astimezone():%H:%M} ", "bad strong")
-        right = [(" read-only" * app.read_only + " ", "warn"), link]
+        right = [(" read-only " * app.read_only, "warn"), link]
         room = width - width_of(left) - width_of(right)
         self._tab_ends = []
         is_tab = any(tab.title == self._view.crumb for tab in app.tabs.values())
@@ -43,9 +43,9 @@ class Header(Note):
             return spread(left + self._tabs(width_of(left), room), right, width)
         crumbs: list[Any] = [(view.crumb, "") for view in views[: views.index(self._view)]]
         crumbs.append((self._view.crumb, "strong accent"))
-        while len(crumbs) > 1 and width_of(joined(crumbs, " › ")) > room:
+        while len(crumbs) > 1 and width_of(joined(crumbs, " › ")) >= room:
             del crumbs[0]
-        return spread(left + joined(crumbs, " › "), right, width)
+        return spread([*left, (" ", ""), *joined(crumbs, " › ")], right, width)
 
     def _tabs(self, start: int, room: int) -> Line:
         """Tabs lose their names, from the last one on, until all fit."""
