@@ -8,6 +8,7 @@ import proton
 import pytest
 
 from benchmarks.harness.rabbitmq import PASSWORD, USER, data_message
+from plantline_engine.connectors.amqp import _links
 from plantline_engine.model import calls, declarations
 from tests.support.connecting import (
     buffer_is,
@@ -122,14 +123,18 @@ async def test_every_kind_of_body_becomes_strict_json(plant, peer, rabbitmq, que
     assert fired[4]["_metadata"]["quality"] == "nan was replaced by null"
 
 
-async def test_what_cannot_be_decoded_is_counted_and_dead_lettered(plant, peer, rabbitmq, world):
+async def test_what_cannot_be_taken_is_counted_and_dead_lettered(
+    plant, peer, rabbitmq, world, monkeypatch
+):
+    monkeypatch.setattr(_links, "PAYLOAD_BYTES", 100_000)  # under the broker's own limit
     dead = rabbitmq.queue()
     queue = rabbitmq.queue(dead_letter_exchange="", dead_letter_routing_key=dead.split("/")[-1])
     await plant.apply(peer(), listening(queue, prefetch=1))
     not_text = bytes(proton.Message("abcd").encode()).replace(b"abcd", b"\xff" * 4)
-    rabbitmq.send(queue, [not_text, *numbers(1)])
-    await eventually(lambda: world.delivered == [0] and rabbitmq.waiting(dead) == 1)
-    assert (await plant.pipeline()).metrics.skips == {"message could not be decoded": 1}
+    rabbitmq.send(queue, [not_text, data_message(bytes(500_000)), *numbers(1)])
+    await eventually(lambda: world.delivered == [0] and rabbitmq.waiting(dead) == 2)
+    skips = (await plant.pipeline()).metrics.skips
+    assert skips == {"message could not be decoded": 1, "payload too large": 1}
 
 
 async def test_prefetch_bounds_what_is_unstored_and_a_crash_loses_none_of_it(
@@ -219,6 +224,20 @@ async def test_messages_wait_for_a_missing_or_a_full_queue(plant, peer, rabbitmq
     taken = bodies(rabbitmq.take(queue))
     await buffer_is(plant, "idle")
     assert taken + bodies(rabbitmq.take(queue)) == list(range(5))
+
+
+async def test_a_queue_that_is_deleted_under_an_output_is_used_once_it_is_back(
+    plant, peer, rabbitmq, queue
+):
+    await plant.apply(peer(), chain(node("amqp.publish", address=queue), run_order="in_order"))
+    await plant.run(0)
+    await buffer_is(plant, "idle")
+    rabbitmq.delete(queue)
+    await in_one_batch(plant, range(1, 6))
+    await buffer_is(plant, "down")
+    rabbitmq.queue(queue)
+    await buffer_is(plant, "idle")
+    assert bodies(rabbitmq.take(queue)) == [1, 2, 3, 4, 5]
 
 
 async def test_a_computed_address_that_leads_nowhere_refuses_only_its_message(

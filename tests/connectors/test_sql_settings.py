@@ -5,7 +5,6 @@ from importlib.util import find_spec
 import pytest
 
 from plantline_engine.connectors.sql._dialects import Mssql, Oracle
-from plantline_engine.connectors.sql.connection import Sql
 from plantline_engine.model import declarations
 from tests.support.connecting import connection, node
 from tests.support.plant import chain, problems
@@ -59,8 +58,7 @@ def test_a_missing_driver_gives_the_install_command(monkeypatch, dialect, extra)
 
 def test_the_upserts_of_sql_server_and_oracle():
     def upsert(dialect, changed):
-        settings = Sql.model_construct(dialect=dialect.__name__.lower(), **SERVER)
-        return dialect(settings, None).upsert("T", ["K", "V"], ["K"], changed)
+        return object.__new__(dialect).upsert("T", ["K", "V"], ["K"], changed)
 
     insert = "WHEN NOT MATCHED THEN INSERT (K, V) VALUES (s.K, s.V)"
     assert upsert(Mssql, ["V"]) == (

@@ -187,4 +187,6 @@ def _words(error: Exception) -> str:
     match cause.args:
         case (int() as code, str() as text) if not isinstance(cause, OSError):
             return f"{text} ({code})"
-    return str(cause).partition("\n")[0] or type(cause).__name__
+    # Oracle's first line has an id that differs at each try, and its second has the cause.
+    lines = (line for line in str(cause).splitlines() if "CONNECTION_ID=" not in line)
+    return next(lines, type(cause).__name__)

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from itertools import count, islice
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -227,6 +228,10 @@ class Mssql(_Merging):
     merge = "MERGE INTO {table} WITH (HOLDLOCK) t USING (SELECT {row}) s ON {same} {actions};"
 
     def configure(self, settings: "Sql", host: Host) -> None:
+        try:
+            import_module("aioodbc")
+        except ImportError as error:
+            raise Down(f"install unixODBC and Microsoft's ODBC driver: {error}") from None
         query = {"driver": settings.odbc_driver, "Encrypt": "yes" if settings.tls else "no"}
         self.url = self.url.set(query=query)
 
