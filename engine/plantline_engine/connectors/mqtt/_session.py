@@ -6,6 +6,7 @@ paho's codec without its bookkeeping. Both libraries are pinned.
 """
 
 import asyncio
+import re
 import socket
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -120,7 +121,8 @@ class Session(aiomqtt.Client):
                 raise failure(self._lost.result())
             return cast(T, waiting.result())
         except aiomqtt.MqttError as error:
-            cause = self._lost.result() if self._lost.done() else f"{self._address}: {error}"
+            said = re.sub(r"^\[Errno -?\d+\] ", "", str(error))
+            cause = self._lost.result() if self._lost.done() else f"{self._address}: {said}"
             raise failure(cause) from None
         finally:
             waiting.cancel()
