@@ -70,9 +70,9 @@ def too_large(file: str) -> Problem:
 
 
 def _syntax_problem(file: str, text: str, error: MarkedYAMLError) -> Problem:
-    if pasted := re.search("(?m)^ *\xa0", text):
+    if pasted := re.search(r"(?m)^ *(- +)?(\w+: *)?\xa0", text):
         line = text.count("\n", 0, pasted.start()) + 1
-        return Problem(file, line, "this line is indented with no-break spaces; use plain ones")
+        return Problem(file, line, "this line has no-break spaces where YAML needs plain ones")
     mark = error.problem_mark
     line = min(mark.line + 1, text.rstrip("\n").count("\n") + 1) if mark else 1
     message = f"broken YAML: {error.problem}"

@@ -62,7 +62,13 @@ def between(shortest: str, longest: str) -> AfterValidator:
 
 
 def _printable(name: str) -> str:
-    if not name or name != name.strip() or not name.isprintable() or len(name) > 100:
+    # U+200D joins the parts of an emoji.
+    if (
+        not name
+        or name != name.strip()
+        or not name.replace("\u200d", "").isprintable()
+        or len(name) > 100
+    ):
         raise ValueError("a name is 1 to 100 printable characters, with no space at either end")
     return name
 

@@ -247,6 +247,8 @@ def _explain(error: ErrorDetails, model: type[BaseModel], given: Json) -> tuple[
         return place, f"'{error['loc'][-1]}' is required"
     if kind == "extra_forbidden":
         return place, f"unknown key{hint(place[-1], _keys(model, place[:-1]))}"
+    if error["input"] is None and kind in _EXPECTED:
+        return place, f"has no value; it {_EXPECTED[kind]}"
     message = _EXPECTED.get(kind) or error["msg"].removeprefix("Value error, ")
     for subject in ("Input", "String", "List", "Dictionary", "Value"):
         message = message.replace(f"{subject} should", "must")
