@@ -9,9 +9,9 @@ from plantline_engine.model.calls import ListRuns, RunFilter
 from plantline_engine.workspace import Workspace
 from plantline_tui.shell.app import Console
 
-SIZE = 100, 24
-WARM_UP_SECONDS = 10
-FAILED = ListRuns(RunFilter(statuses=("failed",)))
+SIZE = 120, 28
+WARM_UP_SECONDS = 25
+FAILED = ListRuns(RunFilter(statuses=("failed",), real_failures=True))
 
 
 def save(app: Console, name: str) -> None:
@@ -28,7 +28,8 @@ async def draw(workspace: Workspace) -> None:
         await pilot.pause(WARM_UP_SECONDS)
         while not (failed := (await app.engine.ask(FAILED)).runs):
             await pilot.pause(1)
-        for name, command in {"runs": "runs", "replay": f"run {failed[0].id}"}.items():
+        commands = {"overview": "overview", "runs": "runs", "replay": f"run {failed[0].id}"}
+        for name, command in commands.items():
             app.run_command(command)
             await pilot.pause(2)
             save(app, name)

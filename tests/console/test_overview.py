@@ -35,7 +35,7 @@ async def test_concerns_come_worst_first_and_each_opens_its_view(plant, world, c
     expected = [
         ("store › n1", "Overview › Buffers", "pipeline=store"),
         (
-            "had errors in 24 h, last at",
+            "had errors in 24 h, last ",
             'pipeline="bad one" status=errors since=24h is=real',
             "1 run",
         ),

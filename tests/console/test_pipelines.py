@@ -86,3 +86,9 @@ async def test_enter_opens_the_editor_and_e_in_a_replay_opens_it_on_that_node(pl
     await ui.sees("INPUT")
     await ui.press("]", "e")
     await eventually(lambda: len(ui.app.views) == 4 and ui.app.views[-1].canvas.selection == "n1")
+
+
+async def test_a_long_name_gives_way_and_the_status_stays_whole(plant, console):
+    await plant.apply(chain("{type: mock.call}", name="long-" * 12, run_order="in_order"))
+    ui = await console("pipelines")
+    await ui.sees("○ initializing", "…", "In order")

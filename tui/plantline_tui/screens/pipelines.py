@@ -45,12 +45,12 @@ class PipelinesScreen(Listed[PipelineStatus]):
 
     def __init__(self, wanted: str = "") -> None:
         columns: list[Column[PipelineStatus]] = [
-            Column("STATUS", lambda one: badge(one.state), 9),
-            Column("PIPELINE", lambda one: one.name, 15),
+            Column("STATUS", lambda one: badge(one.state), whole=True),
+            Column("PIPELINE", lambda one: one.name, 18),
             Column("VER", lambda one: (f"v{one.version}", "muted"), from_width=100),
-            Column("HEALTH 24H", lambda one: metrics.health_words(one.metrics), 10),
-            Column("RATE", self._rate, 14, most=45),
-            Column("QUEUE AND SKIPS", self._notes, 21, most=50),
+            Column("HEALTH 24H", lambda one: metrics.health_words(one.metrics), whole=True),
+            Column("RATE", self._rate, 12, most=45, whole=True),
+            Column("QUEUE AND SKIPS", self._notes, 14, most=50),
             Column("LABELS", lambda one: (_labels(one), "muted"), most=0, from_width=130),
         ]
         empty = "No pipelines yet. n makes one, and 'plantline apply FILE' loads them from a file."
@@ -103,7 +103,7 @@ class PipelinesScreen(Listed[PipelineStatus]):
             self.reload()
 
     def _rate(self, one: PipelineStatus) -> Line:
-        periods = one.rate if self.size.width >= 130 else one.rate[-8:]
+        periods = one.rate if self.size.width >= 130 else one.rate[-6:]
         rate = metrics.rate_words(one.rate)
         return [
             (sparkline(periods), "bars accent" if any(periods) else "bars muted"),

@@ -135,6 +135,8 @@ class Column(Generic[T]):
     right: bool = False
     from_width: int = 0
     """Left out of a narrower table."""
+    whole: bool = False
+    """Never cut to make room, as for a status."""
 
 
 class Table(Listing[T]):
@@ -174,8 +176,9 @@ class Table(Listing[T]):
     def _share(self, shown: list[tuple[int, Column[T]]], room: int) -> list[int]:
         widths = [self._needed[n] for n, _ in shown]
         places = range(len(shown))
+        yielding = [n for n in places if not shown[n][1].whole]
         for _ in range(sum(widths) - room):
-            widths[max(places, key=lambda n: widths[n] - shown[n][1].width)] -= 1
+            widths[max(yielding, key=lambda n: widths[n] - shown[n][1].width)] -= 1
         for n in places:
             if not shown[n][1].most:
                 widths[n] += room - sum(widths)

@@ -24,7 +24,7 @@ _SIGNS = {
     Severity.NOTICE: ("· note", "muted"),
 }
 _COLUMNS: list[Column[Concern]] = [
-    Column("", lambda one: _SIGNS[one.severity], 7),
+    Column("", lambda one: _SIGNS[one.severity], whole=True),
     Column("", lambda one: (one.subject, "strong"), 14),
     Column("", lambda one: one.text, 44, most=0),
     Column("", lambda one: (f":{one.command}", "muted"), most=70, from_width=150),

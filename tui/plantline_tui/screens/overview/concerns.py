@@ -109,7 +109,10 @@ def _of_runs(pipeline: PipelineStatus, last_failure: RunSummary | None) -> Itera
         text = f"{bad:,} of {counted(metrics.runs, 'run')} had errors in 24 h"
         if last_failure and last_failure.ended:
             is_now = is_now or seconds_since(last_failure.ended) < _RECENT_SECONDS
-            text, more = f"{text}, last at {clock(last_failure.ended)}", last_failure.error or more
+            text, more = (
+                f"{text}, last {clock(last_failure.ended)[:-3]}",
+                last_failure.error or more,
+            )
         severity = Severity.BROKEN if is_now else Severity.WARNING
         command = _about(name, status="errors", since="24h", **{"is": "real"})
         yield Concern(severity, "failing", name, text, more, command)

@@ -42,6 +42,18 @@ def _loops_around(graph: Graph, around: tuple[str, ...] = ()) -> dict[str, tuple
     return found
 
 
+class _RunCanvas(SteeredCanvas):
+    def _reveal(self) -> None:
+        """A run reads from its trigger, so the start stays whole if the selection fits with it."""
+        super()._reveal()
+        if self.selection and self.size:
+            area = self._focus_area(self.selection)
+            if area.x + area.width < self.size.width:
+                self.scroll_to(x=0, animate=False, force=True)
+            if area.y + area.height < self.size.height:
+                self.scroll_to(y=0, animate=False, force=True)
+
+
 def _no_loop(view: "ReplayScreen") -> str | None:
     return None if view.loop else "the selected node is in no loop that ran"
 
@@ -64,7 +76,7 @@ class ReplayScreen(View):
         self._is_fresh, self._sought = not self._can_change, ""
         graph = graph_of(saved.data, saved.ports)
         self._around = _loops_around(graph)
-        self.canvas = SteeredCanvas(graph, ascii=self.app.ascii_only)
+        self.canvas = _RunCanvas(graph, ascii=self.app.ascii_only)
         self.waterfall, self._input, self._output = Waterfall(), Pane("input"), Pane("output")
         self.waterfall.display = False
         self._tallest = 0

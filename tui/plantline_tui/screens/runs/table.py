@@ -65,9 +65,10 @@ def _columns(order: Order, zone: tzinfo | None) -> list[Column[RunSummary]]:
             lambda run: clock(run.started, zone),
             8,
             from_width=started_from,
+            whole=True,
         ),
-        Column(heading("ENDED", "ended"), ended, 8, from_width=ended_from),
-        Column(heading("TOOK", "duration"), duration_of, 6, right=True),
+        Column(heading("ENDED", "ended"), ended, 8, from_width=ended_from, whole=True),
+        Column(heading("TOOK", "duration"), duration_of, 6, right=True, whole=True),
         Column("BY", lambda run: (run.triggered_by, "muted"), 8),
         Column("NOTE", error_of, most=0, from_width=110),
     ]
