@@ -46,7 +46,7 @@ class PipelinesScreen(Listed[PipelineStatus]):
     def __init__(self, wanted: str = "") -> None:
         columns: list[Column[PipelineStatus]] = [
             Column("STATUS", lambda one: badge(one.state), whole=True),
-            Column("PIPELINE", lambda one: one.name, 18),
+            Column("PIPELINE", lambda one: one.name, 16),
             Column("VER", lambda one: (f"v{one.version}", "muted"), from_width=100),
             Column("HEALTH 24H", lambda one: metrics.health_words(one.metrics), whole=True),
             Column("RATE", self._rate, 12, most=45, whole=True),
