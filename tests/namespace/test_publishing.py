@@ -192,7 +192,8 @@ async def test_a_crash_neither_loses_nor_repeats_a_publish(plant, topics, world,
 
 
 async def test_a_publish_in_a_loop_is_not_repeated_when_the_run_resumes(plant, topics, world):
-    body = "{nodes: {p: {type: uns.publish, topic: n}, c: {type: mock.call, gate: input}}, edges: [{from: p, to: c}]}"
+    nodes = "{p: {type: uns.publish, topic: n}, c: {type: mock.call, gate: input}}"
+    body = f"{{nodes: {nodes}, edges: [{{from: p, to: c}}]}}"
     await plant.apply(chain(f"{{type: for_each, body: {body}}}"))
     world.gates[1].set()
     run = await plant.fire([1, 2])

@@ -51,6 +51,8 @@ class TopicPage(Struct):
     """In the whole namespace."""
     troubled: int
     """Of those, the ones that are past a threshold, or stale."""
+    place: int | None
+    """Which row the one to `locate` is."""
 
 
 class TopicDetail(Struct):
@@ -100,6 +102,7 @@ class ListTopics(Call[TopicPage]):
     """Only the topics that are past a threshold, or stale."""
     offset: Annotated[int, Meta(ge=0)] = 0
     limit: Limit = 200
+    locate: str | None = None
 
 
 class GetTopic(Call[TopicDetail]):

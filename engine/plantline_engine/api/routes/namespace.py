@@ -63,7 +63,9 @@ async def list_topics(call: namespace.ListTopics, caller: Caller) -> namespace.T
     else:
         found = tree.outline(_place(caller, call.parent), call.depth, call.toggled)
     rows = [_row(topic) for topic in found[call.offset : call.offset + call.limit]]
-    return namespace.TopicPage(rows, len(found), len(tree), len(tree.troubled))
+    sought = tree.places.get(call.locate) if call.locate else None
+    place = found.index(sought) if sought and sought in found else None
+    return namespace.TopicPage(rows, len(found), len(tree), len(tree.troubled), place)
 
 
 @route

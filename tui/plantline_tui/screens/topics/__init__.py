@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
+from msgspec.structs import replace
+
 from plantline_engine.model.errors import BadInput
 from plantline_engine.model.namespace import GetTopic, ListTopics, TopicDetail, TopicPage, TopicRow
 from plantline_engine.model.topics import MOST_LEVELS, check_search
@@ -73,6 +75,7 @@ class TopicsScreen(Listed[TopicRow]):
         self._depth: int | None = None
         self._toggled: frozenset[str] = frozenset()
         self._troubled = False
+        self._places: dict[str, int] = {}
         self._asked_at = 0
         """Where the cursor was at the last load."""
         self._detail: TopicDetail | None = None
@@ -81,6 +84,11 @@ class TopicsScreen(Listed[TopicRow]):
     @property
     def is_flat(self) -> bool:
         return bool(self.wanted) or self._troubled
+
+    @property
+    def _view(self) -> ListTopics:
+        shape = self._depth or 1, self._toggled, self.wanted, self._troubled
+        return ListTopics("", *shape, limit=_WINDOW)
 
     def set_filter(self, wanted: str) -> None:
         try:
@@ -95,8 +103,7 @@ class TopicsScreen(Listed[TopicRow]):
             self._depth = MOST_LEVELS if fits else 1
         self._asked_at = self.table.cursor
         offset = max(self._asked_at - _WINDOW // 2, 0)
-        shape = self._depth, self._toggled, self.wanted, self._troubled
-        page = await self.ask(ListTopics("", *shape, offset, _WINDOW))
+        page = await self.ask(replace(self._view, offset=offset))
         self._show(page, offset)
         if (row := self.table.selected) and row.at:
             detail = await self.ask(GetTopic(row.topic))
@@ -105,9 +112,9 @@ class TopicsScreen(Listed[TopicRow]):
             self.details.repaint()
 
     def _show(self, page: TopicPage, offset: int) -> None:
-        places = {row.topic: n for n, row in enumerate(page.rows, offset)}
+        self._places = {row.topic: n for n, row in enumerate(page.rows, offset)}
         before = self.table.selected or _NOT_HERE
-        cursor = places.get(before.topic, self.table.cursor)
+        cursor = self._places.get(before.topic, self.table.cursor)
         self.table.show(_Window(page, offset), cursor=cursor)
         troubled = (f"▲ {page.troubled:,} troubled", "warn") if page.troubled else None
         shown = f"{page.total:,} of " if self.is_flat else ""
@@ -163,14 +170,14 @@ class TopicsScreen(Listed[TopicRow]):
             self._toggle()
 
     @action("fold", "left", "h", minor=True, unless=_needs_tree)
-    def fold(self) -> None:
+    async def fold(self) -> None:
         """Fold a branch, or go up to the one that holds this."""
         if self.row.below and self._is_open(self.row):
             self._toggle()
         elif parent := self.row.topic.rpartition("/")[0]:
-            rows = self.table.rows
-            above = reversed(range(self.table.cursor))
-            self.table.steer(next(n for n in above if rows[n].topic in (parent, "")))
+            if (place := self._places.get(parent)) is None:  # it is far above
+                place = (await self.ask(replace(self._view, limit=1, locate=parent))).place
+            self.table.steer(place or 0)
 
     @action("fold-all", "z", footer="fold all", unless=_needs_tree)
     def fold_all(self) -> None:
