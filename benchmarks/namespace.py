@@ -1,7 +1,8 @@
 """What a publish costs in a small namespace and in a large one, and how fast the large one reads.
 
 Each publish is a run of its own, is checked by a schema, and fires one subscriber. The time is the
-processor's, for the whole engine: both runs and their commits.
+processor's, for the whole engine: both runs and their commits. The same 100 topics show what the
+namespace's size costs. Publishing to any topic adds the cost of running 1,000 different pipelines.
 """
 
 import asyncio
@@ -29,7 +30,7 @@ _SIZES = {"100 topics, 10 subscriptions": (100, 10), "100,000 and 1,000": (100_0
 
 def benchmark(options: Options) -> bool:
     count = options.count or 20_000
-    print(f"{count:,} publishes, spread over all topics.")
+    print(f"{count:,} publishes for each figure.")
     compare({name: partial(_run, _publish, *size, count) for name, size in _SIZES.items()}, options)
     print("\nOne topic with 1,000,000 readings.")
     compare({"Trend": partial(_run, _trend, 1_000_000)}, Options(rounds=1, only=options.only))
@@ -83,6 +84,22 @@ async def _milliseconds(work: Awaitable[object]) -> float:
     return (time.perf_counter() - began) * 1000
 
 
+async def _cost(engine: Engine, client: Client, names: list[str], count: int) -> float:
+    before, began = (await client.ask(calls.GetStatus())).runs_finished, time.process_time()
+    for first in range(0, count, _AT_ONCE):
+        for n in range(first, min(first + _AT_ONCE, count)):
+            value = {"topic": names[n * 7919 % len(names)], "value": n}
+            engine.operator.fire("one", value, None, "benchmark")
+        while any(lane.queue.count for lane in engine.lanes.values()):
+            await engine.journal.committed()
+            await asyncio.sleep(0)  # with nothing to commit, that did not wait
+    await engine.journal.committed()
+    seconds = time.process_time() - began
+    if (await client.ask(calls.GetStatus())).runs_finished != before + 2 * count:
+        raise HarnessError("not every publish fired its subscriber")
+    return seconds / count * 1e6
+
+
 async def _publish(topics: int, subscriptions: int, count: int, folder: Path) -> Round:
     names = [f"plant/cell{n % subscriptions}/tag{n // subscriptions}" for n in range(topics)]
     async with _engine(folder) as (engine, client):
@@ -94,18 +111,11 @@ async def _publish(topics: int, subscriptions: int, count: int, folder: Path) ->
         await _apply(
             client, *(_pipeline(f"cell{n}", dict(one), step) for n, one in enumerate(triggers))
         )
-        goal, began = (await client.ask(calls.GetStatus())).runs_finished, time.process_time()
-        for first in range(0, count, _AT_ONCE):
-            for n in range(first, min(first + _AT_ONCE, count)):
-                value = {"topic": names[n * 7919 % topics], "value": n}
-                engine.operator.fire("one", value, None, "benchmark")
-                goal += 2
-            while any(lane.queue.count for lane in engine.lanes.values()):  # noqa: ASYNC110
-                await asyncio.sleep(0.01)
-        await engine.journal.committed()
-        cost = (time.process_time() - began) / count * 1e6
-        if (await client.ask(calls.GetStatus())).runs_finished != goal:
-            raise HarnessError("not every publish fired its subscriber")
+        same = [f"plant/cell{n % 10}/tag{n // 10}" for n in range(100)]
+        costs = {
+            "A publish to one of 100 topics, µs": await _cost(engine, client, same, count),
+            "A publish to any topic, µs": await _cost(engine, client, names, count),
+        }
         reads = {
             "Open a branch, ms": namespace.ListTopics("plant"),
             "A page of the whole tree, ms": namespace.ListTopics(
@@ -116,7 +126,7 @@ async def _publish(topics: int, subscriptions: int, count: int, folder: Path) ->
         }
         figures = {label: await _milliseconds(client.ask(call)) for label, call in reads.items()}
         detail = await _milliseconds(client.ask(namespace.GetTopic(names[-1])))
-    return Round({"A publish, µs": cost, **figures, "A topic's details, ms": detail})
+    return Round({**costs, **figures, "A topic's details, ms": detail})
 
 
 async def _trend(points: int, folder: Path) -> Round:

@@ -4,6 +4,7 @@ It ends when its standard input does, so it cannot outlive whoever started it.
 """
 
 import asyncio
+import gc
 import shutil
 import sqlite3
 import sys
@@ -47,6 +48,7 @@ async def main(workspace: Workspace) -> None:
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
+    gc.set_threshold(50_000)  # else a third of the OPC UA server's start goes on collecting
     try:
         process.run(main(Workspace(folder / "demo")))
     finally:

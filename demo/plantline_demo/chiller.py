@@ -33,4 +33,4 @@ async def chiller() -> AsyncIterator[int]:
     try:
         yield port
     finally:
-        await server.shutdown()  # type: ignore[no-untyped-call]
+        await server.shutdown()

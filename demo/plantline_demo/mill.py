@@ -9,7 +9,9 @@ from datetime import UTC, datetime
 from itertools import count
 from typing import Any
 
-from asyncua import Server, ua
+from asyncua import ua
+from asyncua.server.server import Server
+from asyncua.ua.status_codes import StatusCodes
 
 from plantline_demo.loopback import HOST, free_port, meanwhile
 
@@ -56,7 +58,7 @@ async def _machine_parts(server: Server, tags: dict[str, Any], noise: random.Ran
         await asyncio.sleep(_PART_SECONDS)
         for name, value in _measure(part, noise).items():
             failed = name == "Vibration" and (part - _FIRST_PART) % _DROPOUT_EVERY == 5
-            status: Any = ua.StatusCodes.BadSensorFailure if failed else ua.StatusCodes.Good
+            status: Any = StatusCodes.BadSensorFailure if failed else StatusCodes.Good
             now: Any = datetime.now(UTC)
             data = ua.DataValue(ua.Variant(value), ua.StatusCode(status), now)
             await server.write_attribute_value(tags[name].nodeid, data)

@@ -44,7 +44,7 @@ name: grading
 description: One rule for every machine's tools.
 code: |
   function grade(vibration) {
-    if (vibration > 4.6) return "worn";
+    if (vibration > 4.2) return "worn";
     return vibration > 3.5 ? "watch" : "fine";
   }
 ---

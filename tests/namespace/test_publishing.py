@@ -99,6 +99,7 @@ async def test_a_batch_takes_what_controllers_give(plant, topics, items, names):
         ({"topic": "", "value": 1}, "cannot be empty"),
         ({"topic": "a"}, "item 2 of the batch needs a topic (as text) and a value"),
         ({"topic": "a", "value": 1, "timestamp": "noon"}, "timestamp is 'noon', which is no time"),
+        ({"topic": "a", "value": 1, "timestamp": "0001-01-01T00:00:00Z"}, "which is no time"),
         ({"topic": "a", "value": 1, "timestamp": 1e18}, "which is no time"),
         ({"topic": "a", "value": 1, "unit": "x" * 101}, "a unit has at most 100 characters"),
     ],
@@ -283,7 +284,8 @@ async def test_a_loop_that_nothing_ends_is_refused(plant):
 def test_a_loop_that_a_condition_may_end_is_a_warning():
     text = subscriber("{type: uns.publish, topic: plant/a}")
     (problem,) = problems(text.replace("to: n1}", "to: n1, when: $input.value < 3}"))
-    assert "warning: this feeds a loop (subscriber -> plant/# -> subscriber), unless" in problem
+    assert problem.startswith("5: warning: ")
+    assert "feeds a loop (subscriber -> plant/# -> subscriber), unless a condition" in problem
 
 
 def test_a_loop_through_a_call_is_found():

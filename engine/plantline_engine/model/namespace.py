@@ -39,8 +39,7 @@ class TopicRow(Struct):
     @property
     def state(self) -> str:
         """What is the matter with it, if anything."""
-        words = (self.level != "normal" and self.level, self.stale and "stale")
-        return ", ".join(filter(None, words))
+        return ", ".join([self.level] * (self.level != "normal") + ["stale"] * self.stale)
 
 
 class TopicPage(Struct):

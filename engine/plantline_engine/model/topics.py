@@ -126,11 +126,18 @@ class FilterIndex(Generic[T]):
     def matching(self, topic: str) -> list[T]:
         """Each owner once, however many of its filters match."""
         found: list[T] = []
-        reached = [self]
-        for level in topic.split("/"):
-            found += (owner for index in reached for owner in index._rest())
-            reached = [i._below[key] for i in reached for key in (level, "+") if key in i._below]
-        found += (owner for index in reached for owner in (*index._owners, *index._rest()))
+        levels, todo = topic.split("/"), [(self, 0)]
+        for index, depth in todo:
+            below = index._below
+            if "#" in below:
+                found += below["#"]._owners
+            if depth == len(levels):
+                found += index._owners
+                continue
+            if levels[depth] in below:
+                todo.append((below[levels[depth]], depth + 1))
+            if "+" in below and levels[depth] != "+":
+                todo.append((below["+"], depth + 1))
         return list(dict.fromkeys(found))
 
     def reached_by(self, pattern: str) -> list[T]:
@@ -145,13 +152,10 @@ class FilterIndex(Generic[T]):
                 reached = [i._below[k] for i in reached for k in (level, "+") if k in i._below]
             reached = list(dict.fromkeys(reached))
             passed += reached
-        found = [owner for index in passed for owner in index._rest()]
-        return list(dict.fromkeys(found + [owner for index in reached for owner in index._owners]))
+        reached += (index._below["#"] for index in passed if "#" in index._below)
+        return list(dict.fromkeys(owner for index in reached for owner in index._owners))
 
     def _and_all_below(self) -> Iterator["FilterIndex[T]"]:
         yield self
         for below in self._below.values():
             yield from below._and_all_below()
-
-    def _rest(self) -> list[T]:
-        return self._below["#"]._owners if "#" in self._below else []

@@ -83,8 +83,8 @@ class Namespace:
             for topic, _, violation in checked
             if violation and topic.schema and (violation.rule == "type" or topic.schema.strict)
         ]
-        for topic, violation in rejected if not pretend else ():
-            self._note("violations", topic, *violation, run, stored=False)
+        for topic, cause in rejected if not pretend else ():
+            self._note("violations", topic, *cause, run, stored=False)
         if rejected:
             topic, (rule, message) = rejected[0]
             assert topic.schema

@@ -65,8 +65,8 @@ class TopicsScreen(Listed[TopicRow]):
 
     def __init__(self, wanted: str = "") -> None:
         columns: list[Column[TopicRow]] = [
-            Column("TOPIC", self._name, 24, most=70),
-            Column("VALUE", lambda row: words.value(row.preview, row.unit), 14, most=0),
+            Column("TOPIC", self._label, 24, most=70),
+            Column("VALUE", lambda row: words.value(row.preview, row.unit), 20, most=60),
             Column("STATE", words.state, 10),
             Column("QUALITY", lambda row: words.quality(row.quality), 8, most=24),
             Column("AGE", lambda row: age(row.at) if row.at else "", 4, right=True),
@@ -128,7 +128,7 @@ class TopicsScreen(Listed[TopicRow]):
     def _is_open(self, row: TopicRow) -> bool:
         return (row.topic.count("/") + 1 < (self._depth or 0)) != (row.topic in self._toggled)
 
-    def _name(self, row: TopicRow) -> Words:
+    def _label(self, row: TopicRow) -> Words:
         if self.is_flat or not row.topic:
             return row.topic or ("…", "muted")
         *above, name = row.topic.split("/")

@@ -66,7 +66,10 @@ class Trend:
         labels = {0: (low, "muted"), rows - 1: (high, "muted")} if high > low else {}
         labels = labels or {rows // 2: (low, "muted")}
         for name, ink in _THRESHOLDS.items():
-            if (limit := self.schema.get(name)) is not None and low < limit < high:
+            if (
+                self.schema.get(name) is not None
+                and low < (limit := float(self.schema[name])) < high
+            ):
                 grid[step(limit) // 2] = [("╌", ink)] * columns
                 labels.setdefault(step(limit) // 2, (limit, ink))
         glyphs = _ASCII_HALVES if ascii_only else _HALVES

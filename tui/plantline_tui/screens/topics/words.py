@@ -49,8 +49,8 @@ def rules(schema: dict[str, Json] | None) -> Line:
 
 def lineage(detail: TopicDetail) -> Line:
     return [
-        ("from ", "muted"),
+        ("published by ", "muted"),
         (", ".join(detail.publishers) or "no pipeline now", ""),
-        (" → to ", "muted"),
+        (" · read by ", "muted"),
         (", ".join(detail.subscribers) or "no subscriber", ""),
     ]
