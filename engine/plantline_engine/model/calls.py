@@ -380,6 +380,8 @@ class ActOnEntries(Change[int]):
     cause: str | None = None
     rate: Annotated[float, Meta(ge=0.01, le=1e6)] | None = None
     """Release this many a second, in the background."""
+    until: datetime | None = None
+    """Only those produced by then; else by now."""
 
 
 class StartDrill(Change[None]):

@@ -89,6 +89,9 @@ async def send_directly(context: "NodeContext") -> Json:
     engine, body, now = execution.lane.engine, node.prepare(context), clock.now()
     context.show("message", body)
     entry = Entry(engine.journal.next_key(now), now, body)
+    controls = engine.controls
+    if context.station.writes:
+        entry.gate = lambda: controls.why_stopped() if controls.state.outputs_stopped else None
     reply = (await node.send(context.opened, [entry], engine) or [None])[0]
     if isinstance(reply, Refused):
         raise reply

@@ -124,7 +124,7 @@ class Courier:
         try:
             if batch[0].is_command and not await self._mark_as_sending(batch[0]):
                 return 0
-            self.on_the_wire = True
+            self.on_the_wire, batch[0].gate = True, lambda: self.held
             replies = await self._send(batch)
         except Refused as refusal:
             replies = [refusal] if len(batch) == 1 else []

@@ -1,10 +1,12 @@
 """One message on its way out."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from plantline_engine.model.values import Json, decode
 from plantline_engine.runtime import clock
+from plantline_engine.sdk import Down
 from plantline_storage.entries import StoredEntry, to_send
 from plantline_storage.run_ids import id_of
 
@@ -23,12 +25,20 @@ class Entry:
     """Only a command has one."""
     withdrawn: str | None = None
     """Why a command was called off while it was on the wire. It is then not sent again."""
+    gate: Callable[[], str | None] | None = None
+    """Says why nothing may be sent now."""
 
     @classmethod
     def load(cls, row: StoredEntry) -> "Entry":
         key, produced, message, size, expires, command = to_send(row)
         fate = asyncio.Future[Fate]() if command else None
         return cls(key, produced, decode(message), size, expires, fate)
+
+    def confirm_wanted(self) -> None:
+        if self.expires and self.expires <= clock.now():
+            raise Down("it expired while it waited for its turn")
+        if why := self.withdrawn or (self.gate and self.gate()):
+            raise Down(why)
 
     @property
     def is_command(self) -> bool:

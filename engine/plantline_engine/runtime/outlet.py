@@ -220,10 +220,10 @@ class Outlet:
             self.settle(found, "discarded", reason)
             return len(found)
 
-    async def discard_waiting(self, reason: str) -> int:
+    async def discard_waiting(self, reason: str, until: int | None = None) -> int:
         """All that waits now; not what is added meanwhile."""
         async with self.courier.paused:
-            last, count = self.journal.next_key(clock.now()), 0
+            last, count = until or self.journal.next_key(clock.now()), 0
             while self.backlog.count:
                 if not self.backlog.head:
                     await self.backlog.refill()

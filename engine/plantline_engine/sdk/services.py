@@ -204,3 +204,6 @@ class Message(Protocol):
     @property
     def body(self) -> Json:
         """What `prepare` returned."""
+
+    def confirm_wanted(self) -> None:
+        """Raises `Down` if it has expired or been stopped. Call it after waiting for a turn."""

@@ -10,6 +10,7 @@ from plantline_engine.model.errors import BadInput, NotFound, NotNow, hint
 from plantline_engine.model.records import Entry
 from plantline_engine.model.status import BufferStatus, RefusalGroup
 from plantline_engine.model.units import format_duration
+from plantline_engine.runtime import clock
 from plantline_engine.runtime.drills import Drill
 from plantline_engine.runtime.outlet import Outlet
 from plantline_storage import entries
@@ -66,13 +67,17 @@ async def act_on_entries(call: calls.ActOnEntries, caller: Caller) -> int:
     if call.state == "waiting" and (not discard or call.cause):
         raise BadInput("waiting messages have no cause, and are retried by themselves")
     key, why, count = key_of(call.id) if call.id else None, f"by {notice.by}: {notice.reason}", 0
+    last = clock.micros_of(call.until) if call.until else None
     for outlet in _outlets(caller, call.pipeline, call.node):
         if call.state == "waiting":
             count += await (
-                outlet.discard_one(key, why) if key is not None else outlet.discard_waiting(why)
+                outlet.discard_one(key, why)
+                if key is not None
+                else outlet.discard_waiting(why, last)
             )
             continue
         keys = await outlet.refusals.matching(key, call.cause)
+        keys = [one for one in keys if last is None or one <= last]
         if discard:
             await outlet.refusals.decide(keys, "discarded", why)
         elif call.rate:
