@@ -1,5 +1,6 @@
 """Runs as operators see them: lists, and one run in detail."""
 
+import asyncio
 import re
 from collections.abc import AsyncIterator
 
@@ -13,7 +14,7 @@ from plantline_engine.model.records import NodeRun, RunDetail, RunPage, RunSumma
 from plantline_engine.model.values import Json, decode, shorten
 from plantline_engine.runtime import clock
 from plantline_engine.runtime.engine import Engine
-from plantline_engine.runtime.run import Place, read_facts, read_visits
+from plantline_engine.runtime.run import read_facts, read_visits
 from plantline_engine.runtime.trials import Setting
 from plantline_storage import entries, history, runs
 from plantline_storage.database import Found
@@ -92,8 +93,9 @@ def _summary(row: Found, place: int) -> RunSummary:
 class Replay:
     """A stored run's visits, and the inputs that follow from them."""
 
-    def __init__(self, row: runs.StoredRun, visits: dict[Place, Visit], data: Json) -> None:
-        self.row, self.visits, self.facts = row, visits, read_facts(row.facts)
+    def __init__(self, row: runs.StoredRun, blobs: list[bytes], data: Json) -> None:
+        self.row, self.facts = row, read_facts(row.facts)
+        self.visits = {(v.node, v.at): v for blob in blobs for v in read_visits(blob)}
         self.trigger = decode(row.trigger)
         self.has_data = row.history == "full" or not row.ended
         self.loops: dict[str, tuple[str, ...]] = {}
@@ -104,12 +106,11 @@ class Replay:
     async def of(cls, engine: Engine, run_id: str) -> "Replay":
         row = await find(engine, run_id)
         saved = await runs.progress_of(engine.database, [row.key]) if not row.ended else ()
-        blobs = [row.visits] if row.visits else [part.visits for part in saved]
-        visits = {(v.node, v.at): v for blob in blobs for v in read_visits(blob)}
         definition = await engine.registry.version_of("pipeline", row.pipeline, row.version)
-        return cls(
-            row, visits if row.history != "minimal" or not row.ended else {}, definition.data
-        )
+        blobs = [row.visits] if row.visits else [part.visits for part in saved]
+        if row.history == "minimal" and row.ended:
+            blobs = []  # what it kept is for a retry
+        return await asyncio.to_thread(cls, row, blobs, definition.data)
 
     def _map(self, graph: Json, around: tuple[str, ...]) -> None:
         for name, node in (graph.get("nodes") or {}).items():
@@ -196,18 +197,28 @@ class Replay:
 
 
 async def get_run(engine: Engine, call: GetRun) -> RunDetail:
+    # A run can be megabytes large, and reading it must not hold up the plant.
     replay = await Replay.of(engine, call.id)
-    row, facts, loops = replay.row, replay.facts, replay.choose_iterations(call.iterations)
-    visits = replay.shown(loops).values()
-    handed = [visit.entry for visit in visits if visit.entry]
+    loops = await asyncio.to_thread(replay.choose_iterations, call.iterations)
+    handed = [visit.entry for visit in replay.shown(loops).values() if visit.entry]
     kept = {entry.key: entry for entry in await entries.get(engine.database, handed)}
+    return await asyncio.to_thread(_detail, replay, loops, kept, call.value_bytes)
+
+
+def _detail(
+    replay: Replay,
+    loops: dict[str, records.Loop],
+    kept: dict[int, entries.StoredEntry],
+    value_bytes: int,
+) -> RunDetail:
+    row, facts, visits = replay.row, replay.facts, replay.shown(loops).values()
 
     def cut(value: Json) -> Json:
-        return value if value is msgspec.UNSET else shorten(value, call.value_bytes)
+        return value if value is msgspec.UNSET else shorten(value, value_bytes)
 
     def entry_of(visit: Visit) -> records.Entry:
         if visit.entry in kept:
-            return entry_record(kept[visit.entry], call.value_bytes)
+            return entry_record(kept[visit.entry], value_bytes)
         produced = clock.moment(visit.entry)
         return records.Entry(
             id_of(visit.entry), row.pipeline, visit.node, id_of(row.key), "delivered", produced

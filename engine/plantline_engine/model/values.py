@@ -6,6 +6,7 @@ Bytes that are not text travel as `{"$base64": "..."}`, so they survive buffers 
 import base64
 import json
 import math
+from itertools import takewhile
 from typing import Any
 
 import msgspec
@@ -100,8 +101,9 @@ def _start_of(value: Json, room: list[int]) -> Json:
         room[0] -= len(kept) + 3
         return kept
     if type(value) is list:
-        return [_start_of(item, room) for item in value if room[0] > 0]
+        return [_start_of(item, room) for item in takewhile(lambda _: room[0] > 0, value)]
     if type(value) is dict:
-        return {_start_of(k, room): _start_of(v, room) for k, v in value.items() if room[0] > 0}
+        fields = takewhile(lambda _: room[0] > 0, value.items())
+        return {_start_of(key, room): _start_of(item, room) for key, item in fields}
     room[0] -= 8
     return value
