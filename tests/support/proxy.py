@@ -50,13 +50,15 @@ class Proxy:
     def _listen(self) -> None:
         if not self._listener:
             self._listener = socket.create_server((HOST, self.port))
-            self._acceptor = threading.Thread(target=self._accept, daemon=True)
+            self._acceptor = threading.Thread(
+                target=self._accept, args=[self._listener], daemon=True
+            )
             self._acceptor.start()
 
-    def _accept(self) -> None:
+    def _accept(self, listener: socket.socket) -> None:
         with suppress(OSError):
             while True:
-                link = _Link(self._listener.accept()[0], self.target, self._flowing)
+                link = _Link(listener.accept()[0], self.target, self._flowing)
                 self._links.append(link)
                 link.start()
 
