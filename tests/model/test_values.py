@@ -8,8 +8,8 @@ from pydantic import ValidationError
 from plantline_engine.expressions import ExpressionError, Values
 from plantline_engine.model import units
 from plantline_engine.model.pipeline import Edge
-from plantline_engine.model.values import encode, read_payload, to_bytes
 from plantline_engine.model.topics import overlap, without_overlaps
+from plantline_engine.model.values import encode, read_payload, to_bytes
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import field_validator
 
+from plantline_engine.model.topics import check_topic
 from plantline_engine.sdk import (
     Context,
     Host,
@@ -16,7 +17,6 @@ from plantline_engine.sdk import (
     Text,
     Value,
 )
-from plantline_engine.model.topics import check_topic
 
 if TYPE_CHECKING:
     from plantline_engine.connectors.mqtt._session import Session
