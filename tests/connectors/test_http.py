@@ -298,6 +298,36 @@ async def test_a_redirected_write_is_never_silently_dropped(plant, service):
     assert "redirected over 10 times" in (await plant.run(1)).error
 
 
+@pytest.mark.parametrize(
+    ("method", "delivery", "status"),
+    [("POST", "direct", 303), ("POST", "direct", 302), ("GET", "commands", 302)],
+)
+@pytest.mark.parametrize("then", [503, 404])
+async def test_a_write_is_not_repeated_when_its_redirect_fails(
+    plant, service, method, delivery, status, then
+):
+    retry = {"attempts": 3, "delay": "1ms"}
+    await plant.apply(request(url=service.url, method=method, delivery=delivery, retry=retry))
+    service.will(status, Location="/receipt")
+    service.will(then)
+    assert "it may have been carried out" in (await plant.run(1)).error
+    assert [seen.target for seen in service.seen].count("/") == 1
+
+
+@pytest.mark.parametrize("login", ["token: ${file:key}", "headers: {X-Who: '${file:key}'}"])
+async def test_a_long_or_renewed_credential_is_redacted_when_echoed(plant, service, login):
+    file, token = plant.workspace.folder / "key", "renewed" * 60
+    file.write_text("the-first-token")
+    await plant.apply(connection(service.url, login), request(connection="mes"))
+    await plant.run()
+    file.write_text(token)
+    service.will(200, f"got {token}".encode(), X_Echo=token)
+    reply = (await plant.run()).result
+    assert (reply["body"], reply["headers"]["x-echo"]) == ("got [secret]", "[secret]")
+    service.will(400, f"bad {token}".encode())
+    assert (await plant.run()).error.endswith("Bad Request: bad [secret]")
+
+
 async def test_tls_is_verified_in_both_directions_and_never_left(plant, service, serve):
     authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert(HOST).configure_cert(tls)

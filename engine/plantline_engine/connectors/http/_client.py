@@ -7,7 +7,8 @@ an API key through a redirect, and decompress a reply of any size.
 import gzip
 import ssl
 import zlib
-from collections.abc import AsyncIterator, Callable, Collection
+from base64 import b64decode
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
 from email.utils import mktime_tz, parsedate_tz
 from functools import cache
@@ -18,7 +19,7 @@ from typing import NamedTuple
 import httpx
 
 from plantline_engine.connectors.http import address
-from plantline_engine.connectors.http.wire import read_body
+from plantline_engine.connectors.http.wire import is_credential, read_body
 from plantline_engine.model.units import format_size
 from plantline_engine.sdk import Down, Host, Json, NodeError, Refused, Unanswered
 
@@ -32,6 +33,9 @@ _MOST_REDIRECTS = 10
 _LONGEST_PAUSE = 3600
 _GLANCE = 64 * 1024
 """How much is read of a reply whose body is not wanted."""
+_SEND_AGAIN = (307, 308)
+"""The only redirects that say that nothing was done."""
+_NO_ACCIDENT_WHOLE, _NO_ACCIDENT_INSIDE = 8, 12
 _NOT_NOW = (401, 403, 407, 408, 425, 429, 503)
 
 
@@ -40,6 +44,8 @@ class Request(NamedTuple):
     url: str
     headers: dict[str, str]
     content: bytes | None = None
+    credentials: Sequence[bytes] = ()
+    """What its reply must not repeat, longest first."""
 
     @property
     def reads(self) -> bool:
@@ -61,8 +67,9 @@ class Client:
         own_headers: Callable[[], dict[str, str]] = dict,
         tls: ssl.SSLContext | None = None,
         proxy: str | None = None,
+        secret_headers: Collection[str] = (),
     ) -> None:
-        self._base, self._own_headers = base, own_headers
+        self._base, self._own_headers, self._secret_headers = base, own_headers, secret_headers
         # Another host is not shown our certificate either.
         self._own, self._others = (
             httpx.AsyncHTTPTransport(context or _system_tls(), limits=_LIMITS, proxy=proxy)
@@ -78,28 +85,42 @@ class Client:
         there = [status for status in range(300, 502) if status not in (401, 407)]
         await self.send(Request("GET", "", {}), there, None)
 
-    async def send(self, request: Request, accepted: Collection[int], most: int | None) -> Json:
-        """The reply. With no `most` bytes to take, only that the request succeeded."""
+    async def send(
+        self, request: Request, accepted: Collection[int], most: int | None, *, once: bool = False
+    ) -> Json:
+        """The reply. With no `most` bytes to take, only that the request succeeded.
+
+        With `once`, a failure after a redirect that may follow the deed allows no retry.
+        """
         try:
             url = address.under(self._base, request.url) if self._base else request.url
             home = address.origin_of(url)
         except ValueError as error:
             raise Refused(f"the URL cannot be used: {error}") from None
-        asked = request = request._replace(url=url, headers=self._own_headers() | request.headers)
-        for _ in range(_MOST_REDIRECTS + 1):
-            if away := address.origin_of(request.url) != home:
-                kept = {k: v for k, v in request.headers.items() if k in _HARMLESS_HEADERS}
-                request = request._replace(headers=kept)
-            async with _exchange(self._others if away else self._own, request) as response:
-                # 303 confirms a write, and a failure to fetch its receipt must not repeat it.
-                confirmed = response.status_code == 303 and most is None
-                if response.is_success or confirmed or response.status_code in accepted:
-                    return await _reply(asked, response, most)
-                start = await _read(response, _GLANCE)
-            if not response.has_redirect_location:
-                raise _failure(request, response, start)
-            request = _redirected(request, response)
-        raise Refused(f"{asked} was redirected over {_MOST_REDIRECTS} times")
+        headers = self._own_headers() | request.headers
+        credentials = _credentials(headers, self._secret_headers)
+        asked = request = request._replace(url=url, headers=headers, credentials=credentials)
+        carried_out = False
+        try:
+            for _ in range(_MOST_REDIRECTS + 1):
+                if away := address.origin_of(request.url) != home:
+                    kept = {k: v for k, v in request.headers.items() if k in _HARMLESS_HEADERS}
+                    request = request._replace(headers=kept)
+                async with _exchange(self._others if away else self._own, request) as response:
+                    status = response.status_code
+                    # 303 confirms a write, and a buffer has no use for its receipt.
+                    if response.is_success or status in accepted or (status == 303 and not most):
+                        return await _reply(asked, response, most)
+                    carried_out |= response.has_redirect_location and status not in _SEND_AGAIN
+                    start = await _read(response, _GLANCE)
+                if not response.has_redirect_location:
+                    raise _failure(request, response, start)
+                request = _redirected(request, response)
+            raise Refused(f"{asked} was redirected over {_MOST_REDIRECTS} times")
+        except NodeError as error:
+            if carried_out and once:
+                raise Unanswered(f"{error}; it may have been carried out", final=True) from None
+            raise
 
 
 @asynccontextmanager
@@ -168,10 +189,27 @@ def _inflate(response: httpx.Response, body: bytes, most: int) -> bytes:
         raise ValueError("it is not the gzip that it claims to be") from None
 
 
+def _credentials(headers: dict[str, str], secret_headers: Collection[str]) -> list[bytes]:
+    found = []
+    for name, text in headers.items():
+        value = text.strip().encode()
+        if name == "authorization":
+            scheme, _, value = value.rpartition(b" ")
+            with suppress(ValueError):
+                found += [b64decode(value).partition(b":")[2]] if scheme == b"Basic" else []
+        if name in secret_headers or is_credential(name):
+            found.append(value)
+    return sorted(found, key=len, reverse=True)
+
+
 def _without_login(body: bytes, request: Request) -> bytes:
-    """The engine hides a secret that a reply repeats, but would not know it in base64."""
-    scheme, _, login = request.headers.get("authorization", "").partition(" ")
-    return body.replace(login.encode(), b"[secret]") if scheme == "Basic" and login[8:] else body
+    """The engine would not know a secret that is cut short, in base64, or newly renewed."""
+    for secret in request.credentials:
+        if len(secret) >= (_NO_ACCIDENT_WHOLE if body == secret else _NO_ACCIDENT_INSIDE):
+            body = body.replace(secret, b"[secret]")
+        elif len(secret) >= _NO_ACCIDENT_WHOLE:
+            body = body.replace(b'"%b"' % secret, b'"[secret]"')
+    return body
 
 
 async def _reply(request: Request, response: httpx.Response, most: int | None) -> Json:
@@ -187,7 +225,8 @@ async def _reply(request: Request, response: httpx.Response, most: int | None) -
         why = f"{request} succeeded, but its reply cannot be taken: {error}"
         raise Refused(why, final=not request.reads) from None
     value, _ = read_body(_without_login(body, request), response.charset_encoding)
-    return {"status": response.status_code, "headers": dict(response.headers), "body": value}
+    headers = {k: _without_login(v.encode(), request).decode() for k, v in response.headers.items()}
+    return {"status": response.status_code, "headers": headers, "body": value}
 
 
 def _redirected(request: Request, response: httpx.Response) -> Request:
@@ -200,12 +239,12 @@ def _redirected(request: Request, response: httpx.Response) -> Request:
     moved = f"{request} was redirected ({status}) to {url.partition('?')[0][:300]}"
     if scheme == "http" and address.origin_of(request.url)[0] == "https":
         raise Refused(f"{moved}, which is not encrypted")
-    if request.reads or status in (307, 308):
+    if request.reads or status in _SEND_AGAIN:
         return request._replace(url=url)
     if status != 303:  # a browser would go on with a GET, and the data would be lost unseen
         raise Refused(f"{moved}; use that URL, or add {status} to accept_statuses")
     headers = {name: text for name, text in request.headers.items() if name != "content-type"}
-    return Request("GET", url, headers)
+    return request._replace(method="GET", url=url, headers=headers, content=None)
 
 
 def _failure(request: Request, response: httpx.Response, body: bytes) -> NodeError:

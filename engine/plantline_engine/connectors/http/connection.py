@@ -90,8 +90,10 @@ class Http(Connection):
 
         self.own_headers(host)  # a missing secret shows as the connection being down
         tls = self.tls.context(host) if self.tls else None
-        async with aclosing(Client(self.url, lambda: self.own_headers(host), tls, self.proxy)) as c:
-            yield c
+        secret = [name.lower() for name, value in self.headers.items() if isinstance(value, Secret)]
+        client = Client(self.url, lambda: self.own_headers(host), tls, self.proxy, secret)
+        async with aclosing(client):
+            yield client
 
     async def check(self, client: "Client") -> None:
         await client.probe()

@@ -162,9 +162,9 @@ class HttpRequest(Output):
         content = to_bytes(stored["body"]) if "body" in stored else None
         request = Request(stored["method"], stored["url"], headers | stored["headers"], content)
         client = client or await host.shared(open_plain_client)
-        return [
-            await client.send(request, self.accept_statuses, self.max_reply if direct else None)
-        ]
+        once = self.policy.confirm or (direct and not request.reads)
+        most = self.max_reply if direct else None
+        return [await client.send(request, self.accept_statuses, most, once=once)]
 
 
 def _type_of(body: Json) -> str:
