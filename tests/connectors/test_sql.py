@@ -9,6 +9,7 @@ from contextlib import closing
 import pytest
 
 from benchmarks.harness.databases import PASSWORD
+from plantline_engine.connectors.sql._dialects import Mssql
 from plantline_engine.model import calls
 from tests.support.connecting import (
     buffer_is,
@@ -390,3 +391,38 @@ async def test_a_file_that_cannot_be_opened_says_why(plant, db):
     (plant.workspace.folder / "notes.txt").write_text("not a database\n" * 100)
     assert "not a database" in await why_not(plant, db.connection(database="notes.txt"))
     assert "unable to open" in await why_not(plant, db.connection(database="no/folder.db"))
+
+
+@on("sqlite")
+@pytest.mark.parametrize(
+    ("sql", "bad", "said"),
+    [("json(:v)", "{", "malformed JSON"), ("abs(:v)", -(2**63), "integer overflow")],
+)
+async def test_a_value_that_sqlite_cannot_work_with_is_refused(plant, db, sql, bad, said):
+    db.create("n INT")
+    settings = {"parameters": {"v": "{{ $input }}"}, "delivery": "telemetry"}
+    await db.use("sql.execute", statement=f"INSERT INTO $TABLE VALUES ({sql})", **settings)
+    await in_one_batch(plant, [bad, 1])
+    await plant.until(calls.ListBuffers(), lambda buffers: not buffers[0].waiting)
+    (refused,) = await plant.until(calls.ListEntries("test", "n1"), bool)
+    assert said in refused.reason
+    assert db.run("SELECT n FROM $TABLE") == [(1,)]
+
+
+@pytest.mark.parametrize(
+    ("code", "blamed"), [(245, True), (2628, True), (8114, True), (50001, True), (208, False)]
+)
+def test_sql_servers_errors_are_sorted_by_number_in_a_mock_error(code, blamed):
+    error = Exception("42000", f"[42000] [SQL Server]Words (7). ({code}) (SQLExecDirectW)")
+    assert Mssql.blames_values(None, error) is blamed
+
+
+@on("mariadb")
+async def test_rows_wait_for_a_unique_index_on_their_key(plant, db):
+    db.create("id SERIAL PRIMARY KEY, Tag INT, v INT, INDEX (tag)")
+    await db.inserting(key="tag")
+    await in_one_batch(plant, [{"tag": 1, "v": 1}, {"tag": 1, "v": 2}])
+    assert "no primary key or unique index on (Tag)" in (await buffer_is(plant, "down")).error
+    db.run("CREATE UNIQUE INDEX one ON $TABLE (tag)")
+    await buffer_is(plant, "idle")
+    assert db.run("SELECT tag, v FROM $TABLE") == [(1, 2)]

@@ -1,6 +1,7 @@
 """What differs between databases: logging in, values, errors, and the words for an upsert."""
 
 import json
+import re
 import sqlite3
 from collections.abc import Callable, Sequence
 from importlib import import_module
@@ -27,6 +28,8 @@ class Dialect:
     """It takes ISO 8601 text for a time column."""
     values_at_once: ClassVar[int] = 1
     """How many values to put in one INSERT, where the driver sends each statement as it is."""
+    checks_keys: ClassVar[bool] = True
+    """An upsert with a key that no unique index has either works or fails."""
     begin_reading: ClassVar[str | None] = None
     begin_writing: ClassVar[str | None] = None
     """What a transaction starts with, where the driver's own way will not do."""
@@ -77,6 +80,18 @@ class Dialect:
         return f"{self.insert(table, columns)} ON CONFLICT ({', '.join(key)}) DO {action}"
 
 
+# These share their code with a syntax error, so only the words tell them apart.
+_SQLITE_VALUE_ERRORS = (
+    "malformed JSON",
+    "bad JSON path",
+    "JSON path error",
+    "JSON cannot hold BLOB",
+    "integer overflow",
+    "too many SQL variables",
+    "LIKE or GLOB pattern too complex",
+)
+
+
 class Sqlite(Dialect):
     driver = "sqlite+aiosqlite"
     values_at_once = 300
@@ -101,6 +116,9 @@ class Sqlite(Dialect):
 
     async def interrupt(self, driver: Any) -> None:
         await driver.interrupt()
+
+    def blames_values(self, error: Any) -> bool:
+        return str(error).startswith(_SQLITE_VALUE_ERRORS)
 
 
 def _one_file_only(action: int, *_: object) -> int:
@@ -172,6 +190,7 @@ _MYSQL_VALUE_ERRORS = {
 class Mysql(Dialect):
     driver = "mysql+asyncmy"
     placeholder = "%s"
+    checks_keys = False
 
     def configure(self, settings: "Sql", host: Host) -> None:
         self.options = {"charset": "utf8mb4"}
@@ -223,6 +242,15 @@ class _Merging(Dialect):
         )
 
 
+_MSSQL_VALUE_ERRORS = {
+    245,  # a conversion failed
+    512,  # a subquery gave more than one row
+    2628,  # too long for its column
+    8114,  # a conversion between types failed
+}
+_MSSQL_FIRST_THROWN = 50000
+
+
 class Mssql(_Merging):
     driver = "mssql+aioodbc"
     merge = "MERGE INTO {table} WITH (HOLDLOCK) t USING (SELECT {row}) s ON {same} {actions};"
@@ -234,6 +262,12 @@ class Mssql(_Merging):
             raise Down(f"install unixODBC and Microsoft's ODBC driver: {error}") from None
         query = {"driver": settings.odbc_driver, "Encrypt": "yes" if settings.tls else "no"}
         self.url = self.url.set(query=query)
+
+    def blames_values(self, error: Any) -> bool:
+        # pyodbc has the server's number only in its text: "... (8114) (SQLExecDirectW)".
+        found = re.search(r"\((\d+)\) \(SQL\w+\)", str(error))
+        code = int(found[1]) if found else 0
+        return code in _MSSQL_VALUE_ERRORS or code >= _MSSQL_FIRST_THROWN
 
 
 class Oracle(_Merging):

@@ -62,6 +62,11 @@ class Table:
             name = found
         self._name = ".".join(self._quote(part) for part in (place, name) if part)
         self.types = {one["name"]: one["type"] for one in inspector.get_columns(name, place)}
+        self._unique: list[set[str | None]] = []
+        if not self._dialect.checks_keys:
+            primary = inspector.get_pk_constraint(name, place)["constrained_columns"]
+            indexes = [i["column_names"] for i in inspector.get_indexes(name, place) if i["unique"]]
+            self._unique = [set(primary), *map(set, indexes)]
 
     def _quote(self, name: str) -> str:
         if self._sql.requires_name_normalize:  # SQLAlchemy lists Oracle's names in lower case
@@ -84,6 +89,11 @@ class Table:
         if not node.key:
             return self._dialect.insert(self._name, quoted, rows)
         key = self.columns(node.key, Down)
+        if not self._dialect.checks_keys and set(key) not in self._unique:
+            raise Down(
+                f"the table '{self._written}' has no primary key or unique index on "
+                f"({', '.join(key)}); add one, or change key"
+            )
         if absent := [column for column in key if column not in columns]:
             raise Refused(f"it has no value for the key '{absent[0]}'")
         key = list(map(self._quote, key))
