@@ -13,6 +13,7 @@ import uuid
 
 import confluent_kafka as rdkafka
 import pytest
+from aiokafka import AIOKafkaProducer, errors
 from aiokafka.consumer.group_coordinator import GroupCoordinator
 from confluent_kafka.admin import AdminClient, NewTopic
 
@@ -346,3 +347,26 @@ def test_faulty_settings_are_explained(settings, trigger, expected):
     cluster = connection("kafka", **{"brokers": "one:9092, two"} | settings)
     pipeline = chain(trigger=node("kafka.trigger", **{"topic": "orders"} | trigger))
     assert expected in problems(f"{cluster}\n---\n{pipeline}")[0]
+
+
+async def test_a_partition_that_fails_repeats_nothing_on_the_others(
+    mock, mock_topic, plant, monkeypatch
+):
+    send_batch, faults = AIOKafkaProducer.send_batch, ["silence", "error"]
+
+    async def with_mock_faults(producer, batch, topic, *, partition):
+        if partition or not faults:
+            return await send_batch(producer, batch, topic, partition=partition)
+        confirmation = asyncio.Future()
+        if faults.pop() == "error":
+            confirmation.set_exception(errors.NotEnoughReplicasError())
+        return confirmation
+
+    monkeypatch.setattr(AIOKafkaProducer, "send_batch", with_mock_faults)
+    await plant.apply(
+        mock_topic.connection(), mock_topic.publishing(key="{{ $input }}", timeout="3s")
+    )
+    await in_one_batch(plant, range(30))
+    await buffer_is(plant, "idle")
+    assert not faults
+    assert sorted(mock_topic.values()) == list(range(30))

@@ -15,6 +15,7 @@ from plantline_engine.connectors.kafka._cluster import Cluster, NoTopic, explain
 from plantline_engine.model.units import format_size
 from plantline_engine.model.values import to_bytes
 from plantline_engine.sdk import Down, Message, Refused, Unanswered
+from plantline_engine.sdk.confirmed import Confirmed
 
 
 class _InvalidRecord(errors.BrokerResponseError):  # type: ignore[misc]
@@ -46,9 +47,12 @@ class Shipment:
     With one batch to a partition, no record can get past one that failed.
     """
 
-    def __init__(self, cluster: Cluster, *, in_order: bool, fixed_topic: bool) -> None:
+    def __init__(
+        self, cluster: Cluster, confirmed: Confirmed, *, in_order: bool, fixed_topic: bool
+    ) -> None:
         self._cluster, self._in_order, self._fixed_topic = cluster, in_order, fixed_topic
-        self._batches: dict[tuple[str, int], Any] = {}
+        self._confirmed = confirmed
+        self._batches: dict[tuple[str, int], tuple[Any, list[str]]] = {}
         self._replies: list[Refused | None] = []
 
     async def send(self, messages: Sequence[Message]) -> list[Refused | None]:
@@ -67,6 +71,7 @@ class Shipment:
             raise Unanswered(explain(error)) from None
         finally:
             sending.cancel()
+        self._confirmed.forget(message.id for message in messages[: len(self._replies)])
         return self._replies
 
     async def _send(self, messages: Sequence[Message]) -> None:
@@ -81,26 +86,30 @@ class Shipment:
                 if self._fixed_topic:  # no message is to blame, so all wait for the topic
                     raise
                 self._replies.append(Refused(str(missing)))
-            confirmations = await asyncio.gather(
-                *(
-                    producer.send_batch(batch, topic, partition=partition)
-                    for (topic, partition), batch in self._batches.items()
-                )
-            )
-            for outcome in await asyncio.gather(*confirmations, return_exceptions=True):
-                if isinstance(outcome, BaseException):
-                    raise outcome
+            deliveries = (self._deliver(producer, *place) for place in self._batches)
+            for failure in await asyncio.gather(*deliveries, return_exceptions=True):
+                if failure:
+                    raise failure
+
+    async def _deliver(self, producer: AIOKafkaProducer, topic: str, partition: int) -> None:
+        """Noted at once, since another partition may yet fail the shipment or time it out."""
+        batch, ids = self._batches[topic, partition]
+        await (await producer.send_batch(batch, topic, partition=partition))
+        self._confirmed.add(ids)
 
     async def _pack(self, producer: AIOKafkaProducer, messages: Sequence[Message]) -> None:
         largest = self._cluster.settings.max_message_size
         partitions: dict[str, int] = {}
         any_key = random.randbytes(4)
         for message in messages:
-            body = message.body
+            body, identity = message.body, message.id
+            if identity in self._confirmed:
+                self._replies.append(None)
+                continue
             topic, value = body["topic"], to_bytes(body["payload"])
             key = to_bytes(body["key"]) if "key" in body else None
             headers = [
-                ("plantline-id", message.id.encode()),
+                ("plantline-id", identity.encode()),
                 ("plantline-produced-at", message.produced.encode()),
             ]
             if "headers" in body:
@@ -113,8 +122,9 @@ class Shipment:
             chooser = key if key is not None else topic.encode() if self._in_order else any_key
             place = topic, partition_of(chooser, partitions[topic])
             if place not in self._batches:
-                self._batches[place] = producer.create_batch()
-            batch = self._batches[place]
+                self._batches[place] = producer.create_batch(), []
+            batch, ids = self._batches[place]
             if batch.append(timestamp=None, key=key, value=value, headers=headers) is None:
                 return
+            ids.append(identity)
             self._replies.append(None)

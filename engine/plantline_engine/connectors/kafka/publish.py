@@ -18,6 +18,7 @@ from plantline_engine.sdk import (
     Value,
     ValueMapping,
 )
+from plantline_engine.sdk.confirmed import open_confirmed
 
 if TYPE_CHECKING:
     from plantline_engine.connectors.kafka._cluster import Cluster
@@ -85,6 +86,6 @@ class KafkaPublish(Output):
     ) -> Sequence[Refused | None]:
         from plantline_engine.connectors.kafka._producing import Shipment
 
-        in_order = self.policy.order == "in_order"
-        shipment = Shipment(client, in_order=in_order, fixed_topic=self.topic.constant)
+        confirmed, in_order = await host.shared(open_confirmed), self.policy.order == "in_order"
+        shipment = Shipment(client, confirmed, in_order=in_order, fixed_topic=self.topic.constant)
         return await shipment.send(messages)
