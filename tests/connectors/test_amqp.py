@@ -331,3 +331,29 @@ async def test_heartbeats_keep_a_quiet_link_up(plant, peer, queue):
     request = node("amqp.request", address=queue, wait="3s")
     await plant.apply(peer(keepalive="1s"), chain(request))
     assert "no reply" in (await plant.run()).error
+
+
+async def test_what_is_accepted_behind_a_full_queue_is_not_sent_again(plant, peer, rabbitmq, queue):
+    full = rabbitmq.queue(f"/queues/{uuid.uuid4().hex}", max_length=1, overflow="reject-publish")
+    output = node("amqp.publish", address="{{ $input[0] }}", payload="{{ $input[1] }}")
+    await plant.apply(peer(), chain(output, run_order="in_order"))
+    await in_one_batch(plant, [[full, 0], [queue, 1]])
+    await buffer_is(plant, "idle")
+    await in_one_batch(plant, [[full, 2], [queue, 3]])
+    await buffer_is(plant, "down")
+    assert bodies(rabbitmq.take(full)) == [0]
+    await buffer_is(plant, "idle")
+    assert (bodies(rabbitmq.take(full)), bodies(rabbitmq.take(queue))) == ([2], [1, 3])
+
+
+async def test_an_address_with_no_credit_holds_back_nothing_before_it(
+    plant, peer, rabbitmq, queue, monkeypatch
+):
+    starved, credit = rabbitmq.queue(), proton.Link.credit.fget
+    mock_credit = property(lambda link: 0 if link.target.address == starved else credit(link))
+    monkeypatch.setattr(proton.Link, "credit", mock_credit)
+    output = node("amqp.publish", address="{{ $input }}", payload=1, timeout="5m")
+    await plant.apply(peer(), chain(output, run_order="in_order"))
+    await in_one_batch(plant, [queue, starved])
+    await plant.until(calls.ListBuffers(), lambda buffers: buffers[0].waiting == 1)
+    assert bodies(rabbitmq.take(queue)) == [1]

@@ -56,31 +56,49 @@ class Client:
         self._attaching = asyncio.Lock()
         self._receiving = asyncio.Semaphore(_RECEIVERS)
 
-    async def publish(self, messages: Iterable[tuple[str, bytes]]) -> list[NodeError | None]:
-        """What became of each of the first (address, message): None if it was accepted."""
-        senders: dict[str, Sender] = {}
+    async def publish(
+        self,
+        messages: Iterable[tuple[str, bytes]],
+        accepted: Callable[[list[int]], None] = lambda _: None,
+    ) -> list[NodeError | None]:
+        """What became of each of the first (address, message): None if it was accepted.
+
+        `accepted` is given the positions of those, even if the wait for the others is cut short.
+        """
         sent: list[tuple[Sender, Delivery]] = []
         unsent: list[NodeError | None] = []
         try:
-            for address, data in messages:
-                if address not in senders:
-                    if len(senders) == _ADDRESSES_AT_ONCE:
-                        break
-                    senders[address] = await self._sender(address)
-                sender = senders[address]
-                if 0 < (largest := sender.link.remote_max_message_size) < len(data):
-                    raise Refused(f"the broker takes at most {format_size(largest)}")
-                sent.append((sender, sender.send(data)))
-                if sender.one_by_one:
-                    sender.one_by_one -= 1
-                    break
-        except (Refused, Down) as error:
-            unsent.append(error)
-        outcomes = []
-        for sender, delivery in sent:
-            outcomes.append(await _outcome(sender, delivery))
+            try:
+                await self._send(messages, sent)
+            except (Refused, Down) as error:
+                unsent.append(error)
+            outcomes = [await _outcome(sender, delivery) for sender, delivery in sent]
+        finally:
+            accepted([n for n, (_, one) in enumerate(sent) if one.remote_state == one.ACCEPTED])
+        for _, delivery in sent:
             delivery.settle()
         return outcomes + unsent
+
+    async def _send(
+        self, messages: Iterable[tuple[str, bytes]], sent: list[tuple[Sender, Delivery]]
+    ) -> None:
+        senders: dict[str, Sender] = {}
+        for address, data in messages:
+            if address not in senders:
+                if len(senders) == _ADDRESSES_AT_ONCE:
+                    return
+                senders[address] = await self._sender(address)
+                if not sent:
+                    await senders[address].until_credit()
+                elif senders[address].link.credit <= 0:  # what has gone must not wait for it
+                    return
+            sender = senders[address]
+            if 0 < (largest := sender.link.remote_max_message_size) < len(data):
+                raise Refused(f"the broker takes at most {format_size(largest)}")
+            sent.append((sender, sender.send(data)))
+            if sender.one_by_one:
+                sender.one_by_one -= 1
+                return
 
     async def _sender(self, address: str) -> Sender:
         async with self._attaching:
@@ -93,7 +111,6 @@ class Client:
                     self._senders.pop(oldest).close()
                 sender = await Sender(self.wire, address).attach()
             self._senders[address] = sender
-        await sender.until(lambda: sender.link.credit > 0)
         return sender
 
     async def inbox(self, address: str | None) -> "Inbox":

@@ -85,6 +85,9 @@ class Sender(Link):
     def _far_end(self) -> Any:
         return self.link.remote_target
 
+    async def until_credit(self) -> None:
+        await self.until(lambda: self.link.credit > 0)
+
     def send(self, data: bytes) -> Delivery:
         delivery: Delivery = self.link.delivery(self.link.delivery_tag())
         self.link.stream(data)

@@ -22,6 +22,7 @@ from plantline_engine.sdk import (
     ValueMapping,
     between,
 )
+from plantline_engine.sdk.confirmed import open_confirmed
 
 if TYPE_CHECKING:
     from plantline_engine.connectors.amqp._client import Client
@@ -108,16 +109,31 @@ class AmqpPublish(Envelope, Output):
         from plantline_engine.connectors.amqp._links import NoAddress
         from plantline_engine.connectors.amqp._messages import write
 
-        outcomes = await client.publish(
-            (m.body["address"], write(m.body, m.id, m.produced, durable=self.durable, ttl=self.ttl))
-            for m in messages
+        confirmed = await host.shared(open_confirmed)
+        fresh = [message for message in messages if message.id not in confirmed]
+        answers = await client.publish(
+            (
+                (
+                    m.body["address"],
+                    write(m.body, m.id, m.produced, durable=self.durable, ttl=self.ttl),
+                )
+                for m in fresh
+            ),
+            lambda positions: confirmed.add(fresh[position].id for position in positions),
         )
-        for index, outcome in enumerate(outcomes):
+        outcomes = {message.id: answer for message, answer in zip(fresh, answers, strict=False)}
+        replies: list[NodeError | None] = []
+        for message in messages:
+            if message.id not in outcomes and message.id not in confirmed:
+                break
+            outcome = outcomes.get(message.id)
             # With a fixed address no message is to blame, so all wait for it.
             if isinstance(outcome, NoAddress) and not self.address.constant:
-                outcomes[index] = Refused(str(outcome))
+                outcome = Refused(str(outcome))
             elif isinstance(outcome, Down):
-                if index == 0:
+                if not replies:
                     raise outcome
-                return outcomes[:index]
-        return outcomes
+                break
+            replies.append(outcome)
+        confirmed.forget(message.id for message in messages[: len(replies)])
+        return replies
