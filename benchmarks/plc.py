@@ -252,7 +252,10 @@ async def _connector(peer: Peer) -> AsyncIterator[tuple[Work, Work]]:
     connection: Any = discover().connections[peer.type](name="plc", **peer.settings)
     tags = {f"t{n}": connection.tag_type(**tag) for n, tag in enumerate(peer.tags)}
     async with connection.open(None) as client:
-        yield partial(client.read, Selection(tags)), partial(client.write, tags["t0"], 1.5)
+        yield (
+            partial(client.read, Selection(tags)),
+            partial(client.write, tags["t0"], 1.5, lambda: None),
+        )
 
 
 def _alone(opened: Callable[[], Opening], count: int, folder: Path) -> Round:

@@ -63,6 +63,7 @@ class Bus(BlockReader):
         self._silent: dict[int, tuple[int, float]] = {}
         """For each unit that did not answer: how many times, and when to ask it again."""
         self._asking, self._free_at = False, 0.0
+        self._confirm_wanted: Callable[[], None] | None = None
         # RTU frames are told apart by a silence of 3.5 characters.
         silence = max(3.5 * 11 / settings.baud, 0.00175) if settings.serial else 0
         self._pause = max(settings.pause, silence)
@@ -78,6 +79,7 @@ class Bus(BlockReader):
     async def _connect(self) -> None:
         to = self._settings
         options: dict[str, Any] = {"timeout": to.timeout, "retries": 0, "reconnect_delay": 0}
+        options["trace_pdu"] = self._on_frame
         self._client: Any
         if to.serial:
             line: dict[str, Any] = {"baudrate": to.baud, "parity": to.parity[0].upper()}
@@ -103,8 +105,18 @@ class Bus(BlockReader):
             if self._asking and not (answer := self._client.ctx.response_future).done():
                 answer.set_exception(ModbusException("closed"))
 
+    def _on_frame(self, sending: bool, frame: Any) -> Any:
+        """The last moment to hold a write back: pymodbus may itself wait before it sends."""
+        if sending and self._confirm_wanted:
+            self._confirm_wanted()
+        return frame
+
     async def _ask(
-        self, unit: int, request: Callable[..., Awaitable[Any]], answers: Callable[[Any], bool]
+        self,
+        unit: int,
+        request: Callable[..., Awaitable[Any]],
+        answers: Callable[[Any], bool],
+        confirm_wanted: Callable[[], None] | None = None,
     ) -> Any:
         """The reply, which may be an exception. `request` is given the client and the unit."""
         async with self._turn:
@@ -114,7 +126,7 @@ class Bus(BlockReader):
             if unit in self._silent and (rest := self._silent[unit][1] - monotonic()) > 0:
                 raise Down(f"{self._name(unit)} does not answer", retry_after=rest)
             try:
-                self._asking = True
+                self._asking, self._confirm_wanted = True, confirm_wanted
                 reply = await request(self._client, device_id=unit)
             except ModbusException:
                 self._loss.check(Broke)
@@ -212,7 +224,7 @@ class Bus(BlockReader):
 
     # Writing
 
-    async def write(self, tag: ModbusTag, value: Json) -> None:
+    async def write(self, tag: ModbusTag, value: Json, confirm_wanted: Callable[[], None]) -> None:
         (table, address, bit), unit = tag.location, self._unit(tag)
         data = tag.encode(value, self._settings.order)
         single = tag.size == 1 and not self._settings.multiple_writes
@@ -228,7 +240,9 @@ class Bus(BlockReader):
             request = (
                 _call(name, address, values[0]) if single else _call(name + "s", address, values)
             )
-        reply = await self._ask(unit, request, lambda reply: reply.address == address)
+        reply = await self._ask(
+            unit, request, lambda reply: reply.address == address, confirm_wanted
+        )
         if reply.isError():
             meaning, _, failure = _EXCEPTIONS.get(code := reply.exception_code, _OTHER)
             raise failure(f"{self._name(unit)}, {tag.location}: {meaning} (exception {code})")

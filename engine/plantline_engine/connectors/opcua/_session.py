@@ -9,7 +9,7 @@ import logging
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 from asyncua import ua
@@ -17,6 +17,7 @@ from asyncua.client.client import Client
 from asyncua.common.ua_utils import data_type_to_variant_type
 from asyncua.ua.attribute_ids import AttributeIds
 from asyncua.ua.object_ids import ObjectIds
+from asyncua.ua.ua_binary import struct_from_binary
 from asyncua.ua.uaerrors import UaError, UaStatusCodeError
 
 from plantline_engine.connectors.opcua._security import OWN_CERTIFICATE, secure
@@ -44,8 +45,25 @@ _ABOUT_THE_SERVER = (
     ObjectIds.Server_ServerCapabilities_OperationLimits_MaxMonitoredItemsPerCall,
 )
 _SESSION_GONE = ("BadSession", "BadSecureChannel", "BadShutdown", "BadServerHalted", "BadTcp")
-# A server that stands before a PLC says these when it cannot tell what became of a write.
-_UNCONFIRMED = ("BadTimeout", "BadRequestTimeout", "BadCommunicationError")
+# Only these, and `_NOT_REACHED`, prove that a write changed nothing.
+_TURNED_DOWN = (
+    "BadAttributeIdInvalid",
+    "BadIndexRangeInvalid",
+    "BadIndexRangeNoData",
+    "BadLocked",
+    "BadNodeIdInvalid",
+    "BadNodeIdUnknown",
+    "BadNotWritable",
+    "BadOutOfRange",
+    "BadRequestTooLarge",
+    "BadRequiresLock",
+    "BadSecurityModeInsufficient",
+    "BadServiceUnsupported",
+    "BadTooManyOperations",
+    "BadTypeMismatch",
+    "BadUserAccessDenied",
+    "BadWriteNotSupported",
+)
 _NOT_REACHED = ("BadNoCommunication", "BadNotConnected", "BadServerNotConnected")
 _DISTRUSTED = ("BadSecurityChecksFailed", "BadCertificate")
 
@@ -104,8 +122,8 @@ class Session:
                 await self._close_session()
                 raise
         settings.memory.left = client
-        protocol: Any = client.uaclient.protocol
-        protocol.on_connection_lost = lambda _: self.loss.note(f"{settings.url} closed the link")
+        self._wire = cast(Any, client.uaclient.protocol)
+        self._wire.on_connection_lost = lambda _: self.loss.note(f"{settings.url} closed the link")
         await self._learn_about_the_server()
 
     async def _resume(self, password: str | None) -> bool:
@@ -207,7 +225,9 @@ class Session:
             self.loss.note(f"{url} stopped answering")
             self.loss.check(Unanswered)
         except UaStatusCodeError as error:
-            if not (name := status_name(error.code)).startswith(_SESSION_GONE):
+            # An error that closes the socket fails every pending request, whichever one it meant.
+            closed = not self._wire.transport or self._wire.transport.is_closing()
+            if not (name := status_name(error.code)).startswith(_SESSION_GONE) and not closed:
                 raise _Declined(name) from None
             self.loss.note(f"{url} ended the session ({name})")
             self.loss.check(Broke)
@@ -253,7 +273,7 @@ class Session:
         named = zip(tags.items(), answers, strict=True)
         return {name: reading_of(tag, answer) for (name, tag), answer in named}
 
-    async def write(self, tag: OpcUaTag, value: Json) -> None:
+    async def write(self, tag: OpcUaTag, value: Json, confirm_wanted: Callable[[], None]) -> None:
         node = self.node_id(tag.location)
         if tag.location not in self._types:
             try:
@@ -263,16 +283,19 @@ class Session:
         # Many servers refuse a write that carries a status or a time.
         data = ua.DataValue(variant_of(tag, value, self._types[tag.location]), StatusCode=None)
         what = ua.WriteValue(NodeId=node, AttributeId=ua.UInt32(AttributeIds.Value), Value=data)
+        request = ua.WriteRequest(Parameters=ua.WriteParameters(NodesToWrite=[what]))
         try:
             with self.asking():
-                (status,) = await self.services.write(ua.WriteParameters(NodesToWrite=[what]))
-            name = status_name(status.value)
+                confirm_wanted()
+                # `services.write` could first wait in asyncua's queue of requests.
+                name = _outcome_of_write(await self._wire.send_request(request))
         except _Declined as declined:
             name = declined.status
         if not name.startswith("Good"):
             self._types.pop(tag.location, None)
-            unsure = name in _UNCONFIRMED or name.startswith("Uncertain")
-            failure = Unanswered if unsure else Down if name in _NOT_REACHED else Refused
+            failure = (
+                Refused if name in _TURNED_DOWN else Down if name in _NOT_REACHED else Unanswered
+            )
             raise failure(f"{tag.place}: {name}")
 
     async def _type_of(self, node: ua.NodeId) -> ua.VariantType:
@@ -284,6 +307,16 @@ class Session:
         if kind is ua.VariantType.Variant:  # it takes several types, so keep the one that it has
             kind = (await self.attribute([node]))[0].Value.VariantType
         return kind
+
+
+def _outcome_of_write(answer: Any) -> str:
+    try:
+        response = struct_from_binary(ua.WriteResponse, answer)
+        response.ResponseHeader.ServiceResult.check()
+        (status,) = response.Results
+    except ValueError:  # which would be taken for a fault of the value
+        return "BadUnknownResponse"
+    return status_name(status.value)
 
 
 class _Declined(Refused):

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Callable
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Protocol
 
@@ -20,8 +21,11 @@ class Client(Protocol):
     async def read(self, selection: Selection) -> dict[str, Reading]:
         """A reading for each tag, a bad one for those that cannot be read."""
 
-    async def write(self, tag: Any, value: Json) -> None:
-        """`Down` if nothing was sent, `Unanswered` if it may have been, else maybe `Refused`."""
+    async def write(self, tag: Any, value: Json, confirm_wanted: Callable[[], None]) -> None:
+        """`Down` if nothing was sent, `Unanswered` if it may have been, else maybe `Refused`.
+
+        `confirm_wanted` is called after the last wait, just before the bytes go.
+        """
 
     async def until_lost(self) -> None: ...
 

@@ -268,11 +268,28 @@ class Write(TagNode, Output):
         if self.minimum is not None or self.maximum is not None:
             for number in value if isinstance(value, list) else [value]:
                 fit("float64", number)
-                if self.minimum is not None and number < self.minimum:
-                    raise ValueError(f"{number} is below the minimum of {self.minimum}")
-                if self.maximum is not None and number > self.maximum:
-                    raise ValueError(f"{number} is above the maximum of {self.maximum}")
+                if breach := self._breach(number):
+                    raise ValueError(f"{number} is {breach}")
         self.encode(value)
+
+    def _breach(self, number: float) -> str | None:
+        if self.minimum is not None and number < self.minimum:
+            return f"below the minimum of {self.minimum}"
+        if self.maximum is not None and number > self.maximum:
+            return f"above the maximum of {self.maximum}"
+        return None
+
+    def raw(self, value: Json, datatype: str) -> Json:
+        """The nearest step of the scale must be within the limits too."""
+        raw = super().raw(value, datatype)
+        if type(raw) is int and (breach := self._breach(step := self.reading(raw)["value"])):
+            raise ValueError(f"{value} would be rounded to {step}, which is {breach}")
+        return raw
+
+    @cached_property
+    def _target(self) -> dict[str, Json]:
+        limits = self.model_dump(include={"minimum", "maximum"}, exclude_none=True)
+        return self.own_settings | limits
 
     def prepare(self, context: Context) -> Json:
         value = self.value.evaluate(context) if self.value else context.input
@@ -281,14 +298,15 @@ class Write(TagNode, Output):
         except ValueError as error:
             raise NodeError(f"nothing was written to {self.place}: {error}", final=True) from None
         # The tag goes with the value, so that editing the node redirects no waiting write.
-        return self.own_settings | {"value": value}
+        return self._target | {"value": value}
 
     async def send(self, client: Client, messages: Sequence[Message], host: Host) -> None:
         (message,) = messages
         settings = dict(message.body)
         value = settings.pop("value")
-        tag = self if settings == self.own_settings else self.tag_type(**settings)
+        edited = settings != self._target
+        tag = type(self)(connection=self.connection, **settings) if edited else self
         try:
-            await client.write(tag, value)
+            await client.write(tag, value, message.confirm_wanted)
         except ValueError as error:
             raise Refused(f"{tag.place}: {error}") from None

@@ -101,7 +101,7 @@ class S7Client(BlockReader):
                 raise Unreadable("BadIllegalAddress", by_address=True) from None
             raise Unreadable("BadRefused") from None
 
-    async def write(self, tag: S7Tag, value: Json) -> None:
+    async def write(self, tag: S7Tag, value: Json, confirm_wanted: Callable[[], None]) -> None:
         at, data, protocol = tag.location, tag.encode(value), self._client.protocol
         if len(data) > (room := self._client.pdu_length - _WRITE_OVERHEAD):
             raise ValueError(f"this controller takes at most {room} bytes in one write")
@@ -112,6 +112,7 @@ class S7Client(BlockReader):
             start, unit = at.byte + bool(tag.length), S7WordLen.BYTE
         try:
             async with self._asking():
+                confirm_wanted()
                 request = protocol.build_write_request(S7Area[at.area], at.block, start, unit, data)
                 protocol.check_write_response(await self._client._send_receive(request))
         except Refused as refusal:
