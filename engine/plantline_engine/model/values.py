@@ -34,6 +34,13 @@ def to_bytes(value: Json) -> bytes:
     return base64.b64decode(value["$base64"]) if is_binary(value) else encode(value)
 
 
+def content_type_of(value: Json) -> str:
+    """The MIME type of what `to_bytes` gives."""
+    if type(value) is str:
+        return "text/plain; charset=utf-8"
+    return "application/octet-stream" if is_binary(value) else "application/json"
+
+
 def read_payload(data: bytes) -> tuple[Json, dict[str, str] | None]:
     """A message's value and, unless it is clean JSON, metadata that says what it is instead."""
     if not data:

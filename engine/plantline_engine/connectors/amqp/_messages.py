@@ -7,7 +7,14 @@ from typing import Any, NamedTuple
 import proton
 
 from plantline_engine.model.limits import NESTING
-from plantline_engine.model.values import binary, encode, is_binary, read_payload, to_bytes
+from plantline_engine.model.values import (
+    binary,
+    content_type_of,
+    encode,
+    is_binary,
+    read_payload,
+    to_bytes,
+)
 from plantline_engine.sdk import Json, Refused
 
 _FIELDS = {
@@ -45,7 +52,7 @@ def write(body: Json, identity: str, produced: str, *, durable: bool, ttl: float
     message.durable = durable
     message.id = identity
     message.creation_time = datetime.fromisoformat(produced).timestamp()
-    message.content_type = body.get("content_type") or _content_type(payload)
+    message.content_type = body.get("content_type") or content_type_of(payload)
     for field in ("subject", "correlation_id", "reply_to"):
         if field in body:
             setattr(message, field, body[field])
@@ -53,12 +60,6 @@ def write(body: Json, identity: str, produced: str, *, durable: bool, ttl: float
         message.ttl = ttl
     message.properties = properties | {"plantline-id": identity, "plantline-produced-at": produced}
     return bytes(message.encode())
-
-
-def _content_type(payload: Json) -> str:
-    if type(payload) is str:
-        return "text/plain; charset=utf-8"
-    return "application/octet-stream" if is_binary(payload) else "application/json"
 
 
 def _simple(value: Json) -> object:

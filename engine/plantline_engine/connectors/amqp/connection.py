@@ -1,11 +1,12 @@
 """The connection to a broker."""
 
 from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING, Annotated, Self
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import model_validator
 
-from plantline_engine.sdk import Connection, Duration, Host, HostName, Port, Secret, between, fault
+from plantline_engine.sdk import Connection, Duration, Host, HostName, Port, Secret, between
+from plantline_engine.sdk.login import login_is_whole
 from plantline_engine.sdk.tls import Tls
 
 if TYPE_CHECKING:
@@ -54,12 +55,7 @@ class Amqp(Connection):
     keepalive: Annotated[Duration, between("1s", "1h")] = 15
     """A link that is silent for twice this long counts as lost."""
 
-    @model_validator(mode="after")
-    def _login_is_whole(self) -> Self:
-        if (self.username is None) != (self.password is None):
-            given = "password" if self.password else "username"
-            raise fault("a login needs both a username and a password", given)
-        return self
+    _login_is_whole = model_validator(mode="after")(login_is_whole)
 
     @property
     def endpoint(self) -> tuple[str, int]:

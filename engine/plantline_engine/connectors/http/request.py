@@ -18,7 +18,7 @@ from plantline_engine.connectors.http.wire import (
 from plantline_engine.expressions import to_text
 from plantline_engine.model.declarations import ConnectionSettings
 from plantline_engine.model.limits import PAYLOAD_BYTES
-from plantline_engine.model.values import is_binary, to_bytes
+from plantline_engine.model.values import content_type_of, to_bytes
 from plantline_engine.sdk import (
     Context,
     Effect,
@@ -132,7 +132,8 @@ class HttpRequest(Output):
         else:
             body = None
         if body is not None:
-            is_form = headers.setdefault("content-type", _type_of(body)).lower().startswith(FORM)
+            content_type = headers.setdefault("content-type", content_type_of(body))
+            is_form = content_type.lower().startswith(FORM)
             request["body"] = _form(body) if is_form and type(body) is dict else body
         return request
 
@@ -165,12 +166,6 @@ class HttpRequest(Output):
         once = self.policy.confirm or (direct and not request.reads)
         most = self.max_reply if direct else None
         return [await client.send(request, self.accept_statuses, most, once=once)]
-
-
-def _type_of(body: Json) -> str:
-    if type(body) is str:
-        return "text/plain; charset=utf-8"
-    return "application/octet-stream" if is_binary(body) else "application/json"
 
 
 def _form(fields: dict[str, Json]) -> str:

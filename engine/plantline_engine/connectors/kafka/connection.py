@@ -2,12 +2,13 @@
 
 import re
 from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from plantline_engine.model.limits import PAYLOAD_BYTES
-from plantline_engine.sdk import Connection, Duration, Host, Json, Secret, Size, between, fault
+from plantline_engine.sdk import Connection, Duration, Host, Json, Secret, Size, between
+from plantline_engine.sdk.login import login_is_whole
 from plantline_engine.sdk.tls import Tls
 
 if TYPE_CHECKING:
@@ -79,12 +80,7 @@ class Kafka(Connection):
     keepalive: Annotated[Duration, between("1s", "1h")] = 10
     """The link counts as lost when no broker answers for this long."""
 
-    @model_validator(mode="after")
-    def _login_is_whole(self) -> Self:
-        if (self.username is None) != (self.password is None):
-            given = "password" if self.password else "username"
-            raise fault("a login needs both a username and a password", given)
-        return self
+    _login_is_whole = model_validator(mode="after")(login_is_whole)
 
     @property
     def address(self) -> str:
