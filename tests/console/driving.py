@@ -36,6 +36,10 @@ class Driver:
         below = self.strips[self.app.views[-1].header.size.height :]
         return "".join(s.text for strip in below for s in strip if s.style and s.style.reverse)
 
+    def has_left_overview(self):
+        screen = self.app.screen
+        return getattr(screen, "crumb", "") != "Overview" or screen.message.size.height
+
     async def press(self, *keys):
         """All at once, as a slow link delivers them. Returns once the console has taken them."""
         for key in keys:
@@ -91,6 +95,8 @@ async def console(plant):
             tasks.pop().result()
         ui = opened.result()
         await eventually(lambda: ui.app.views and ui.app.status, what="the console to attach")
+        if command.partition(" ")[0] not in [tab.title.lower() for tab in Console.tabs.values()]:
+            await eventually(ui.has_left_overview, what=f"'{command}' to open or to be refused")
         return ui
 
     yield open_console

@@ -276,3 +276,26 @@ async def test_a_run_that_a_rule_rejected_is_no_real_failure(plant, console):
     await ui.sees("Runs › Violations", "line1/heat")
     await ui.command("runs is=real")
     await ui.sees("0 runs", without=[run_id])
+
+
+async def test_retry_all_leaves_what_was_not_counted(plant, world, console):
+    await plant.apply(chain("{type: mock.call}"))
+    world.failures["bad"] = 2
+    await plant.run("bad")
+    ui = await console("runs")
+    await ui.press("R")
+    await ui.sees("Retry 1 run?")
+    await plant.run("bad")
+    await ui.type("mended\n")
+    await ui.sees("retried 1 run")
+
+
+async def test_a_copy_is_saved_under_a_name_that_starts_with_a_tilde(
+    console, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    ui = await console("runs")
+    await ui.press("U")
+    await ui.command("save-copy ~out.txt")
+    await ui.sees("saved to")
+    assert "console" in (tmp_path / "~out.txt").read_text()

@@ -1,6 +1,12 @@
+import asyncio
+
 import pytest
 
+from plantline_engine.client import Client
 from plantline_engine.model import calls
+from plantline_tui.shell.app import Console
+from plantline_tui.shell.dialogs import Form, confirmation
+from tests.console.driving import Driver
 from tests.support.plant import chain
 from tests.support.waiting import eventually
 
@@ -119,3 +125,84 @@ async def test_a_safe_start_is_announced_and_resumed(plant, console):
     await ui.sees("SAFE START")
     await ui.type("Rchecked\n")
     await ui.sees("resumed", without=["SAFE START"])
+
+
+@pytest.fixture
+def slow_engine(monkeypatch):
+    """A mock of a slow link: asking for pipelines waits until the event is set."""
+    answers, ask = asyncio.Event(), Client.ask
+
+    async def slowly(self, call, **options):
+        if isinstance(call, calls.GetDefinition | calls.ListPipelines):
+            await answers.wait()
+        return await ask(self, call, **options)
+
+    def slow_down():
+        monkeypatch.setattr(Client, "ask", slowly)
+        return answers
+
+    return slow_down
+
+
+@pytest.mark.parametrize("opens", ["view", "dialog", "command"])
+async def test_what_opens_late_waits_until_the_stop_is_closed(console, opens):
+    ui = await console()
+    await ui.type("!p\nle")
+    late = {
+        "view": lambda: ui.app.drill_into("audit"),
+        "dialog": lambda: ui.app.answer(confirmation("newest first?", verb="Yes")),
+        "command": lambda: ui.app.run_command("audit"),
+    }
+    ui.app.call_later(ui.app.attempt, late[opens])
+    await ui.type("ak\nplant\n")
+    await ui.sees("0 queued runs cancelled", without=["newest first"])
+    await ui.press("enter")
+    await ui.sees("newest first")
+
+
+async def test_it_works_while_the_first_command_waits_for_the_engine(plant, world, slow_engine):
+    await plant.apply(chain("{type: mock.call}"))
+    [pipeline] = await plant.ask(calls.ListPipelines())
+    answers = slow_engine()
+    app = Console(plant.workspace, f"edit {pipeline.name}")
+    async with app.run_test() as pilot:
+        ui = Driver(app, pilot)
+        await ui.sees("Overview", "● live")
+        await ui.press("!")
+        await ui.sees("EMERGENCY STOP of")
+        answers.set()
+        await ui.press("escape")
+        await ui.sees(f"Overview › {pipeline.name}")
+
+
+@pytest.mark.parametrize(("command", "text"), [("stop", "EMERGENCY STOP of"), ("help", "Help: ")])
+async def test_a_first_command_may_open_a_dialog(console, command, text):
+    ui = await console(command)
+    await ui.sees(text)
+
+
+async def test_the_footer_names_the_key_that_works(console):
+    ui = await console()
+    await ui.press("m")
+    await ui.sees("Reason", "f12 STOP", without=["! STOP"])
+
+
+async def test_a_form_at_work_is_neither_cancelled_nor_sent_twice(console):
+    ui, sent, done = await console(), [], asyncio.Event()
+
+    async def submit():
+        sent.append("sent")
+        await done.wait()
+        sent.append("done")
+
+    ui.app.call_later(ui.app.attempt, lambda: ui.app.answer(Form("Fire?", [], "Fire", submit)))
+    await ui.sees("Fire?")
+    await ui.press("tab", "enter", "escape")
+    await ui.sees("Fire?", "cannot be called back")
+    await ui.press("f12")
+    await ui.sees("EMERGENCY STOP of")
+    done.set()
+    await eventually(lambda: "done" in sent)
+    await ui.press("escape")
+    await ui.sees("Overview", without=["Fire?", "EMERGENCY"])
+    assert sent == ["sent", "done"]

@@ -1,5 +1,7 @@
 """Forms made from schemas, with no screen."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from plantline_engine.expressions import Values
@@ -163,3 +165,11 @@ def test_paths_are_completed_from_real_values(before, completed):
 )
 def test_the_palette_finds_the_likeliest_type_first(query, first):
     assert search(TYPES.nodes, query)[0].type == first
+
+
+def test_a_completion_escapes_the_controls_in_a_key():
+    around = Surroundings(Values({"a\x9b\u202eb": 7}), True)
+    shape = SimpleNamespace(is_bare=True, format="expression")
+    [found] = around.complete("$input.", shape)
+    assert found.text == r'["a\u009b\u202eb"]'
+    assert around.preview(f"$input{found.text}", shape) == ("= 7", "good")

@@ -3,6 +3,7 @@
 import sys
 from contextlib import nullcontext
 
+from plantline_tui.editor.edits import Edit
 from plantline_tui.editor.shelf import Shelf
 from tests.editor.keys import SET, definition, editor, save
 from tests.support.plant import chain
@@ -132,3 +133,32 @@ async def test_the_yaml_goes_through_the_users_editor(plant, console, tmp_path, 
     await ui.sees("1 unsaved")
     await save(ui, 2)
     assert (await definition(plant)).text == chain(SET) + "# A note.\n"
+
+
+async def test_a_pipeline_has_one_editor(plant, console):
+    await plant.apply(chain(SET))
+    ui = await editor(console)
+    first = ui.app.screen
+    ui.app.call_later(ui.app.drill_into, "audit")
+    await ui.sees("newest first")
+    await ui.command("edit test")
+    await ui.sees("a add")
+    assert ui.app.views[1:] == [first]
+
+
+async def test_ctrl_c_closes_a_form_as_escape_does(plant, console):
+    await plant.apply(chain())
+    ui = await editor(console)
+    await ui.type("await\n5s")
+    await ui.press("ctrl+c")
+    await ui.sees("a add", "unsaved")
+    await eventually(lambda: "5s" in str(Shelf(plant.workspace.folder).kept("test")))
+
+
+async def test_a_form_opens_on_a_draft_with_faulty_defaults(plant, console):
+    await plant.apply(chain(SET))
+    ui = await editor(console)
+    screen = ui.app.screen
+    screen.draft.apply(Edit(screen.draft.state.data | {"defaults": "retry"}, "typed", None))
+    await ui.press("l", "enter")
+    await ui.sees("Parameters")

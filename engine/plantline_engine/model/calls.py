@@ -335,6 +335,16 @@ class ActOnRuns(Change[int]):
     filter: RunFilter
     reason: str = ""
 
+    def statuses(self) -> tuple[records.RunStatus, ...]:
+        """Those that it acts on. A cancelled run is retried only by a filter that names those."""
+        fitting: dict[str, tuple[records.RunStatus, ...]] = {
+            "retry": ("failed", "completed_with_errors", "cancelled"),
+            "cancel": records.UNFINISHED,
+            "discard": ("failed",),
+        }
+        asked = self.filter.statuses or set(records.RUN_STATUSES) - {"cancelled"}
+        return tuple(one for one in fitting[self.action] if one in asked)
+
 
 class ListApprovals(Call[list[records.Approval]]):
     pass

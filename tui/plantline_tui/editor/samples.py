@@ -16,6 +16,7 @@ from plantline_tui.canvas import EdgeId, Selection
 from plantline_tui.canvas.graph import edge_id
 from plantline_tui.editor.outline import Outline
 from plantline_tui.editor.shapes import Shape
+from plantline_tui.text import visible
 
 _PATH = re.compile(
     r"""(?P<whole>\$\w+(?:\??\.\w+|\[\d+\]|\["[^"]*"\]|\['[^']*'\])*?)"""
@@ -165,4 +166,5 @@ def brief(value: Json) -> str:
 def _step(key: str | int, whole: str, typed: str) -> str:
     if isinstance(key, str) and _IDENTIFIER.fullmatch(key) and whole != "$node" and typed[0] != "[":
         return f"{'?' * (typed[0] == '?')}.{key}"
-    return f"{'?.' * (typed[0] == '?')}[{encode(key).decode()}]"
+    quoted = "".join(c if visible(c) == c else f"\\u{ord(c):04x}" for c in encode(key).decode())
+    return f"{'?.' * (typed[0] == '?')}[{quoted}]"

@@ -72,6 +72,7 @@ class EmergencyStop(Dialog[None]):
 
     watches = ("runs", "buffers", "controls")
     pace = 0.25
+    stays_on_top = True
 
     def __init__(self, scope: str = "") -> None:
         super().__init__(f"EMERGENCY STOP of {self.app.workspace.name}", danger=True)
@@ -180,6 +181,7 @@ class StopReport(Dialog[None]):
 
     watches = ("runs", "buffers", "controls")
     pace = 0.25
+    stays_on_top = True
 
     def __init__(self, scope: StopScope, stopped: Stopped | None) -> None:
         super().__init__(f"Emergency stop: {scope}", danger=True)

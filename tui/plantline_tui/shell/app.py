@@ -94,6 +94,7 @@ class Console(App[None], inherit_bindings=False):
         self.lost: Lost | None = None
         self.copied = ""
         self._first_command = command
+        self._screen_changed = asyncio.Event()
         self.animation_level = "none"
         self.ansi_theme_dark, self.ansi_theme_light = look.DARK_PALETTE, look.LIGHT_PALETTE
         for known in look.THEMES.values():
@@ -107,13 +108,19 @@ class Console(App[None], inherit_bindings=False):
         self.attempt(self._begin)
 
     async def _begin(self) -> None:
+        """Only a tab opens without the engine. Any other command runs on top of the overview,
+        so that the stop and the way out are there even if the engine hangs."""
+        command = self._first_command.strip()
+        is_tab = self._tab_named(command.partition(" ")[0])
         try:
-            if inspect.isawaitable(begun := self._start(*self._parse(self._first_command))):
+            if is_tab and inspect.isawaitable(begun := self._start(*self._parse(command))):
                 await begun
         finally:
             if not self.views:
                 self.drill_into("overview")
             self.screen.call_after_refresh(self.run_worker, self._follow_engine)
+        if not is_tab:
+            self.screen.call_after_refresh(self.call_later, self.run_command, command)
 
     # The engine
 
@@ -163,19 +170,50 @@ class Console(App[None], inherit_bindings=False):
 
     def open(self, view: View) -> None:
         """On top of the others, so that Escape comes back."""
-        self.push_screen(view)
-        self._check_size()
+
+        def push() -> None:
+            self.push_screen(view)
+            self._check_size()
+
+        self._when_free(push)
+
+    def is_free(self) -> bool:
+        """Whether another screen may come to the top."""
+        return not (isinstance(self.screen, Dialog) and self.screen.stays_on_top)
+
+    def _when_free(self, work: Callable[[], object]) -> None:
+        """A slow action may end while the emergency stop is open, and must not take its keys."""
+
+        async def later() -> None:
+            await self.until(self.is_free)
+            work()
+
+        work() if self.is_free() else self.attempt(later)
+
+    async def until(self, holds: Callable[[], bool]) -> None:
+        """Wait for something that depends on which screen is on top."""
+        while not holds():
+            self._screen_changed.clear()
+            await self._screen_changed.wait()
+
+    def screen_changed(self) -> None:
+        self._screen_changed.set()
+
+    def _tab_named(self, name: str) -> Tab | None:
+        return next((one for one in self.tabs.values() if one.title.lower() == name), None)
 
     def drill_into(self, command: str) -> None:
         """As the command would, except that a tab's view opens on top of this one."""
         name, _, argument = command.partition(" ")
-        if found := next((one for one in self.tabs.values() if one.title.lower() == name), None):
+        if found := self._tab_named(name):
             self.open(found.make(*[argument] * bool(argument and found.takes_argument)))
         else:
             self.run_command(command)
 
-    async def may_leave_all(self) -> bool:
+    async def may_leave_all(self, above: View | None = None) -> bool:
         for view in reversed(self.views):
+            if view is above:
+                break
             if not await view.may_leave():
                 return False
         return True
@@ -183,12 +221,21 @@ class Console(App[None], inherit_bindings=False):
     async def switch_to(self, view: View) -> None:
         """In place of all the others."""
         if await self.may_leave_all():
+            await self.until(self.is_free)
             while len(self.screen_stack) > 1:
                 self.pop_screen()
             self.open(view)
 
+    async def return_to(self, view: View) -> None:
+        """Close all that lies on top of it."""
+        if await self.may_leave_all(above=view):
+            await self.until(self.is_free)
+            while view in self.screen_stack[:-1]:
+                self.pop_screen()
+
     async def answer(self, dialog: Dialog[R]) -> R | None:
         """For an async action."""
+        await self.until(self.is_free)
         return await self.push_screen_wait(dialog)
 
     def say(self, text: str, ink: str = "") -> None:
@@ -220,7 +267,7 @@ class Console(App[None], inherit_bindings=False):
 
     def run_command(self, line: str) -> None:
         """As if typed after `:`."""
-        self.attempt(lambda: self._start(*self._parse(line)))
+        self._when_free(partial(self.attempt, lambda: self._start(*self._parse(line))))
 
     def attempt(self, work: Callable[[], object]) -> None:
         """Do some work, async or not. If it is refused, say why."""
@@ -278,8 +325,13 @@ class Console(App[None], inherit_bindings=False):
         bound = screen.active_bindings.get(key.key)
         if isinstance(focused, Input):
             await _caught_up(focused)
-            if bound and bound.node is focused and not (offer and key.key == "enter"):
-                return await self.run_action(bound.binding.action, focused)
+            if (
+                bound
+                and bound.node is focused
+                and not (offer and key.key == "enter")
+                and await self.run_action(bound.binding.action, focused)
+            ):
+                return True  # a field passes on Ctrl+C when it has nothing selected to copy
         elif bound and bound.node not in (screen, self):
             return False
         if offer:

@@ -1,9 +1,11 @@
 """What frames every view: the header with its banners, and the footer."""
 
 from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from textual import events
+from textual.widget import Widget
 
 from plantline_engine.model.records import Notice
 from plantline_tui.shell.actions import Offer
@@ -115,16 +117,17 @@ class Footer(Note):
                 by_key.setdefault(offer.action.keys[0], offer)
         shown = [offer for offer in by_key.values() if offer.action.footer]
         last = [offer for name in _ALWAYS for offer in shown if offer.action.name == name]
-        room = width + 1 - sum(width_of(_hint(offer)) for offer in last)
+        hint = partial(_hint, focused=self._surface.focused)
+        room = width + 1 - sum(width_of(hint(offer)) for offer in last)
         first = [
             offer
             for offer in shown
-            if offer not in last and (room := room - width_of(_hint(offer))) >= 0
+            if offer not in last and (room := room - width_of(hint(offer))) >= 0
         ]
         line: Line = []
         self._ends = []
         for offer in first + last:
-            line += _hint(offer)
+            line += hint(offer)
             self._ends.append((width_of(line), offer))
         return [line[:-1]]
 
@@ -133,10 +136,15 @@ class Footer(Note):
             self.app.perform(offer)
 
 
-def _hint(offer: Offer) -> Line:
+def _hint(offer: Offer, focused: Widget | None) -> Line:
+    """In a field, a key that would only type its character gives way to the action's next key."""
+
+    def is_typed(key: str) -> bool:
+        return bool(focused and len(key) == 1 and focused.check_consume_key(key, key))
+
     is_stop = offer.action.name == "stop"
     return [
-        (f" {offer.action.shown_keys[0]} ", "bad strong" if is_stop else "key"),
+        (f" {min(offer.action.shown_keys, key=is_typed)} ", "bad strong" if is_stop else "key"),
         (offer.action.footer, "bad" if is_stop else ""),
         (" ", ""),
     ]

@@ -109,8 +109,8 @@ async def leave(app: Console) -> None:
 
 @action("interrupt", "ctrl+c", on=Console, in_dialogs=True, minor=True)
 def interrupt(app: Console) -> None:
-    """Close a dialog."""
-    app.screen.dismiss(None)
+    """Close a dialog, as Escape does."""
+    app.perform(next(offer for offer in app.offers() if offer.action.name == "close"))
 
 
 @action("refresh", "f5", "ctrl+r", on=Console)

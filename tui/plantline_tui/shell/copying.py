@@ -36,14 +36,15 @@ def copy(app: Console, text: str, what: str) -> None:
 )
 async def save(app: Console, name: str = "") -> None:
     """Write what was last copied to a new file."""
-    file = Path(name or f"plantline-{datetime.now():%Y%m%d-%H%M%S}.txt")  # noqa: DTZ005
+    name = name or f"plantline-{datetime.now():%Y%m%d-%H%M%S}.txt"  # noqa: DTZ005
 
     def write() -> Path:
-        with file.expanduser().open("x", encoding="utf-8") as out:
+        file = Path(name).expanduser() if name.startswith("~/") else Path(name)
+        with file.open("x", encoding="utf-8") as out:
             out.write(app.copied + "\n")
-        return file.expanduser().resolve()
+        return file.resolve()
 
     try:
         app.say(f"saved to {await asyncio.to_thread(write)}")
     except OSError as error:
-        raise BadInput(f"cannot write {file}: {error.strerror}; name another file") from None
+        raise BadInput(f"cannot write {name}: {error.strerror}; name another file") from None

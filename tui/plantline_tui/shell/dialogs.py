@@ -74,6 +74,7 @@ class Form(Dialog[T]):
         super().__init__(heading, danger=danger)
         self.text = Note(paragraphs(*text, *[""] * bool(text and questions)))
         self.questions, self._submit, self._is_busy = questions, submit, False
+        self._is_warned = False
         self.fields = [Field(one.value, one.hint) for one in questions]
         self.cancel, self.confirm = Button(leave), Button(verb, "bad" if danger else "")
 
@@ -104,11 +105,18 @@ class Form(Dialog[T]):
             self.say("working…", "muted")
             try:
                 answer = await self._submit(*(field.value for field in self.fields))
+                self.say("done")
+                await self.conclude(answer)
             finally:
-                self._is_busy = False
-            self.say("done")
-            if self.is_active:
-                self.dismiss(answer)
+                self._is_busy = self._is_warned = False
+
+    @action("close", "escape", footer="close", minor=True)
+    def close(self) -> None:
+        if self._is_busy and not self._is_warned:
+            self._is_warned = True
+            self.say("This is under way and cannot be called back. Esc stops waiting.", "warn")
+        else:
+            self.dismiss(None)
 
     @action("next-pane", "tab", "down", "right", "l", footer="next", minor=True)
     def next_pane(self) -> None:

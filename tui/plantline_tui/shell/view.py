@@ -87,6 +87,7 @@ class Surface(Screen[R], inherit_bindings=False):
         self.run_worker(self._keep_loading())
 
     def on_screen_resume(self) -> None:
+        self.app.screen_changed()
         self.reload()
         self.footer.repaint()
 
@@ -172,6 +173,9 @@ class Dialog(Surface[R | None], ModalScreen[R | None], inherit_bindings=False):
     Dialog.danger > #box { border: heavy $error; }
     """
 
+    stays_on_top: ClassVar[bool] = False
+    """Whatever else would open waits until it is closed."""
+
     def __init__(self, heading: str = "", *, danger: bool = False) -> None:
         super().__init__()
         self.heading = Note([(heading, "strong bad" if danger else "strong")] if heading else [])
@@ -183,6 +187,12 @@ class Dialog(Surface[R | None], ModalScreen[R | None], inherit_bindings=False):
             yield from self.body()
             yield self.message
             yield self.footer
+
+    async def conclude(self, answer: R) -> None:
+        """Dismiss it after slow work, during which it may have been covered or closed."""
+        await self.app.until(lambda: self.is_active or self not in self.app.screen_stack)
+        if self.is_active:
+            self.dismiss(answer)
 
     @action("close", "escape", footer="close", minor=True)
     def close(self) -> None:

@@ -7,7 +7,6 @@ from plantline_engine.insight import history, status
 from plantline_engine.model import calls
 from plantline_engine.model.errors import BadInput, NotFound, NotNow
 from plantline_engine.model.records import (
-    UNFINISHED,
     Approval,
     Outcome,
     RunDetail,
@@ -77,15 +76,8 @@ async def cancel_run(call: calls.CancelRun, caller: Caller) -> RunStatus:
 @route
 async def act_on_runs(call: calls.ActOnRuns, caller: Caller) -> int:
     engine, notice = caller.engine, caller.notice(call.reason, required=call.action == "discard")
-    fitting = {"retry": RETRYABLE, "cancel": UNFINISHED, "discard": ("failed",)}[call.action]
-    # A cancelled run is retried only by a filter that asks for those.
-    statuses = (
-        [s for s in fitting if s in call.filter.statuses]
-        if call.filter.statuses
-        else [s for s in fitting if s != "cancelled"]
-    )
-    wanted, done = msgspec.structs.replace(call.filter, statuses=tuple(statuses)), 0
-    if not statuses:
+    wanted, done = msgspec.structs.replace(call.filter, statuses=call.statuses()), 0
+    if not wanted.statuses:
         return 0
     try:
         async for keys in history.matching(engine, wanted):

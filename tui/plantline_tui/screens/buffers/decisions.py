@@ -1,5 +1,7 @@
 """What a person decides about messages in a buffer: to send them again, or to give them up."""
 
+from datetime import UTC, datetime
+
 from msgspec.structs import replace
 
 from plantline_engine.model import calls
@@ -35,8 +37,11 @@ async def release(app: Console, which: calls.ActOnEntries, count: int) -> None:
 
 
 async def discard(app: Console, which: calls.ActOnEntries, count: int) -> None:
+    # What is produced while the question is open was not counted.
+    which = replace(which, action="discard", until=datetime.now(UTC))
+
     async def submit(reason: str) -> int:
-        return await app.engine.ask(replace(which, action="discard", reason=reason), timeout=None)
+        return await app.engine.ask(replace(which, reason=reason), timeout=None)
 
     heading = f"Discard {counted(count, f'{which.state} message')}?"
     text = [f"{which.pipeline} › {which.node} will never send them. This cannot be undone."]

@@ -10,7 +10,7 @@ async def edit_pipeline(app: Console, name: str = "", node: str | None = None) -
     from plantline_tui.screens.editor import opening
 
     if name := name or await opening.pick_pipeline(app) or "":
-        app.open(await opening.editor_for(app, name, node))
+        await opening.edit(app, name, node)
 
 
 @action("new-pipeline", on=Console, changes=True)

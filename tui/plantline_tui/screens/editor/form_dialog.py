@@ -218,11 +218,10 @@ class FormDialog(Dialog[R]):
         if not self._is_busy:
             self._is_busy = True
             try:
-                answer = await self.finish()
+                if (answer := await self.finish()) is not None:
+                    await self.conclude(answer)
             finally:
                 self._is_busy = False
-            if answer is not None and self.is_active:
-                self.dismiss(answer)
 
     @action("enter", "enter", footer="next")
     async def enter(self) -> None:

@@ -179,7 +179,8 @@ class NodeDialog(_PartDialog):
 
     def _follow_defaults(self) -> None:
         """An empty field shows what applies: the pipeline's, the function's or the preset's."""
-        inherited = {"on_error": "stop"} | (self.before.data.get("defaults") or {})
+        defaults = self.before.data.get("defaults")
+        inherited = {"on_error": "stop"} | (defaults if isinstance(defaults, dict) else {})
         inherited |= self.editor.library.function_of(self.form.value)
         if self._preset:
             given = self.form.value.get("delivery")

@@ -16,6 +16,22 @@ from plantline_tui.widgets.lines import joined
 from plantline_tui.widgets.words import badge
 
 
+async def edit(app: Console, name: str, node: str | None) -> None:
+    """A pipeline has one editor at most, since two would overwrite each other's draft."""
+
+    def opened() -> EditorScreen | None:
+        editors = (view for view in app.views if isinstance(view, EditorScreen))
+        return next((one for one in editors if one.draft.name == name), None)
+
+    editor = opened() or await editor_for(app, name, node)
+    await app.until(app.is_free)
+    if there := opened():  # perhaps only since the wait
+        await app.return_to(there)
+        there.canvas.select(node)
+    else:
+        app.open(editor)
+
+
 async def editor_for(app: Console, name: str, node: str | None = None) -> EditorScreen:
     for actions in ("saving", "building", "tools"):  # the footer and the help keep this order
         import_module(f"{__package__}.{actions}")

@@ -242,7 +242,8 @@ class EditorScreen(View):
         state, version = await state_of(saved), saved.version
         if version.version <= self.draft.version:  # this console's own save, by now
             return
-        if self.draft.is_changed or not self.is_active:
+        # An edit made on the old data may be on its way: in a form, or waiting for its ports.
+        if self.draft.is_changed or not self.is_active or not self.takes_keys.is_set():
             self.newer = version if self.draft.is_changed else None
         else:
             self.draft, self.newer = Draft(state, version.version), None

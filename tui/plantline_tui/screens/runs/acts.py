@@ -1,5 +1,6 @@
 """What a person does to runs, from their table or from a replay."""
 
+from datetime import UTC, datetime
 from typing import Literal
 
 from msgspec.structs import replace
@@ -18,22 +19,18 @@ Act = Literal["retry", "cancel", "discard"]
 _WHY = Question("Reason", hint="optional; goes in the audit log")
 _COMMANDS = Question("Send commands", hint="type yes to let this old input drive a machine")
 _MOST_COUNTED = 100_000
-_FITTING: dict[Act, tuple[RunStatus, ...]] = {
-    "retry": ("failed", "completed_with_errors"),
-    "cancel": ("queued", "running", "waiting"),
-    "discard": ("failed",),
-}
 _EFFECTS = {
     "retry": "Each runs again with its own input, on the current version. A run that was "
     "retried before is left alone, and no old input drives a machine.",
-    "cancel": "Each stops at its next safe point. What it has done stays done.",
+    "cancel": "This includes those that arrive before you confirm. Each stops at its next safe "
+    "point. What it has done stays done.",
     "discard": "They stay in history as failed, but no longer wait for a retry.",
 }
 _DONE = {"retry": "retried", "cancel": "cancelled", "discard": "discarded"}
 
 
 def why_no_retry(run: RunSummary) -> str | None:
-    fits = run.status in (*_FITTING["retry"], "cancelled")
+    fits = calls.ActOnRuns("retry", calls.RunFilter(statuses=(run.status,))).statuses()
     return None if fits else f"this run is {run.status}; only one that went wrong is retried"
 
 
@@ -71,8 +68,10 @@ async def cancel(app: Console, run: RunSummary) -> None:
 
 async def act_on_all(app: Console, act: Act, query: Query) -> bool:
     wanted = query.filter()
-    fitting = _FITTING[act] + ("cancelled",) * (act == "retry" and "cancelled" in wanted.statuses)
-    statuses = tuple(one for one in fitting if one in (wanted.statuses or fitting))
+    statuses = calls.ActOnRuns(act, wanted).statuses()
+    if act != "cancel":  # what starts while the question is open was not counted
+        now = datetime.now(UTC)
+        wanted = replace(wanted, until=min(wanted.until or now, now))
     dead_letters = wanted.dead_letters or act == "discard"
     wanted = replace(wanted, statuses=statuses, dead_letters=dead_letters)
     count = await app.engine.ask(calls.CountRuns(wanted, _MOST_COUNTED)) if statuses else 0

@@ -12,6 +12,7 @@ from plantline_tui.shell.copying import as_json, copy
 from plantline_tui.shell.dialogs import Prompt
 from plantline_tui.shell.listed import Listed, has_words, needs_row
 from plantline_tui.sightings import compact, decodings, moment, remarks
+from plantline_tui.text import visible
 from plantline_tui.widgets.lines import Words
 from plantline_tui.widgets.table import Column, Table
 
@@ -87,8 +88,10 @@ class WatchScreen(Listed[Row]):
     @action("target", "t", footer="what to watch")
     async def choose(self) -> None:
         """Choose the topic, tag or register to watch."""
-        if target := await self.app.answer(Prompt("watch ", self._call.target, _HINT)):
-            self._call = Watch(secrets.token_hex(8), self._call.connection, target.strip())
+        shown = visible(self._call.target)
+        if typed := await self.app.answer(Prompt("watch ", shown, _HINT)):
+            target = self._call.target if typed == shown else typed.strip()
+            self._call = Watch(secrets.token_hex(8), self._call.connection, target)
             self._seen.clear()
             self._dropped, self._error = 0, None
         await self.load()
