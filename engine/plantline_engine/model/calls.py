@@ -338,7 +338,7 @@ class ActOnRuns(Change[int]):
     def statuses(self) -> tuple[records.RunStatus, ...]:
         """Those that it acts on. A cancelled run is retried only by a filter that names those."""
         fitting: dict[str, tuple[records.RunStatus, ...]] = {
-            "retry": ("failed", "completed_with_errors", "cancelled"),
+            "retry": records.RETRYABLE,
             "cancel": records.UNFINISHED,
             "discard": ("failed",),
         }

@@ -12,6 +12,7 @@ RunStatus = Literal[
 ]
 RUN_STATUSES: tuple[RunStatus, ...] = get_args(RunStatus)
 UNFINISHED, ENDED = RUN_STATUSES[:3], RUN_STATUSES[3:]
+RETRYABLE: tuple[RunStatus, ...] = ("failed", "completed_with_errors", "cancelled")
 
 VisitStatus = Literal["running", "waiting", "completed", "failed", "skipped", "cancelled"]
 TriggeredBy = Literal["manual", "schedule", "webhook", "event"]

@@ -8,7 +8,7 @@ import msgspec
 
 from plantline_engine.model import limits
 from plantline_engine.model.errors import BadInput, NotNow, hint
-from plantline_engine.model.records import Notice
+from plantline_engine.model.records import RETRYABLE, Notice
 from plantline_engine.model.units import format_size
 from plantline_engine.model.values import Json, decode, encode, is_too_deep
 from plantline_engine.runtime import clock
@@ -21,8 +21,6 @@ from plantline_storage.run_ids import id_of
 
 if TYPE_CHECKING:
     from plantline_engine.runtime.engine import Engine
-
-RETRYABLE = ("failed", "completed_with_errors", "cancelled")
 
 
 class Operator:

@@ -7,13 +7,13 @@ from plantline_engine.insight import history, status
 from plantline_engine.model import calls
 from plantline_engine.model.errors import BadInput, NotFound, NotNow
 from plantline_engine.model.records import (
+    RETRYABLE,
     Approval,
     Outcome,
     RunDetail,
     RunPage,
     RunStatus,
 )
-from plantline_engine.runtime.operator import RETRYABLE
 from plantline_storage.history import count
 from plantline_storage.run_ids import id_of
 
