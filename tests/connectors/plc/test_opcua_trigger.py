@@ -2,10 +2,13 @@
 
 import asyncio
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
+from asyncua import ua
 
 from plantline_engine.connectors.opcua import _subscriptions
+from plantline_engine.connectors.opcua._feed import Feed
 from plantline_engine.model import calls
 from plantline_engine.model.status import SKIP_REASONS
 from tests.support.plant import chain
@@ -202,3 +205,13 @@ async def test_a_subscribed_group_follows_its_connection(plant, server):
     added = "  u: {type: opcua.read, address: ns=2;s=U}"
     await plant.apply(opcua(server.opc_port, *functions, added))
     await fires.up_to(5)
+
+
+@pytest.mark.parametrize(
+    ("status", "ended"), [("GoodSubscriptionTransferred", None), ("BadTimeout", "BadTimeout")]
+)
+def test_only_a_bad_status_ends_a_subscription(status, ended):
+    mock_feed = SimpleNamespace(ended=None)
+    change = ua.StatusChangeNotification(ua.StatusCode(getattr(ua.StatusCodes, status)))
+    Feed.take(mock_feed, [change], {}, False)
+    assert mock_feed.ended == ended

@@ -80,7 +80,10 @@ class Feed:
     def take(self, notifications: list[Any], last: Last, old: bool) -> None:
         for notification in notifications:
             if isinstance(notification, ua.StatusChangeNotification):
-                self.ended = status_name(notification.Status.value)
+                # node-opcua also tells the session that took a subscription over that it was
+                # transferred. If another client really has it, its silence shows that.
+                if not notification.Status.is_good():
+                    self.ended = status_name(notification.Status.value)
             elif isinstance(notification, ua.DataChangeNotification):
                 self._fire(notification.MonitoredItems or [], last, old)
 
