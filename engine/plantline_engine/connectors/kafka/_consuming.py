@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from plantline_engine.connectors.kafka.trigger import KafkaTrigger
 
 _AT_ONCE = 1000
-"""Records in one commit. A crash can repeat two of these."""
+"""Records between two commits, and so the most that a crash repeats."""
 _FRESH_MS = 30_000
 """One partition can be out of reach for long, while the trigger goes on with the others."""
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -52,7 +52,6 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
             heartbeat_interval_ms=round(trigger.session_timeout * 200),
         )
         self._assigned = asyncio.Event()
-        self._committing: asyncio.Task[None] | None = None
         self._backlog_ends: dict[TopicPartition, int] = {}
         self._uncommitted: dict[TopicPartition, int] = {}
 
@@ -73,20 +72,18 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
                     for partition, records in fetched.items():
                         self._fire(partition, records)
                     await self._report_lag()
-                    await self._commit_meanwhile()
+                    await self._commit()
 
     def on_partitions_assigned(self, assigned: object) -> None:
         self._uncommitted.clear()
         self._assigned.set()
 
     async def on_partitions_revoked(self, revoked: object) -> None:
-        await self._earlier_commit()
         await self._commit()
 
     async def _take_over(self) -> None:
         """Fix where each partition starts, and commit that, so that `latest` is chosen once."""
         self._assigned.clear()
-        await self._earlier_commit()
         consumer, intake = self._consumer, self._intake
         partitions = list(consumer.assignment())
         firsts = await consumer.beginning_offsets(partitions)
@@ -141,17 +138,6 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
                 await self._consumer.commit(offsets)
                 self._uncommitted = dict(self._uncommitted.items() - offsets.items())
 
-    async def _commit_meanwhile(self) -> None:
-        """The next records are run while these go to disk."""
-        await self._earlier_commit()
-        self._committing = asyncio.create_task(self._commit())
-
-    async def _earlier_commit(self) -> None:
-        if committing := self._committing:
-            await asyncio.wait([committing])
-            self._committing = None
-            committing.result()
-
     async def _report_lag(self) -> None:
         consumer, lag = self._consumer, 0
         for partition, backlog_end in self._backlog_ends.items():
@@ -163,7 +149,6 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
         """Commit all that was taken and leave the group, so that others need not wait for us."""
 
         async def leave() -> None:
-            await self._earlier_commit()
             await self._commit()
             await self._consumer.stop()
 
@@ -171,7 +156,7 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
         try:
             await asyncio.wait([leaving], timeout=2)
         finally:
-            await end([leaving, *filter(None, [self._committing])])
+            await end([leaving])
             await drop(self._consumer, self._consumer._client)
 
 
