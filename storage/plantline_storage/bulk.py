@@ -11,14 +11,14 @@ from sqlalchemy.dialects import sqlite
 
 Row = tuple[Any, ...]
 
-_MOST_ROWS = 512
+_ANY_SIZE, _MOST_ROWS = 32, 512
 
 
 class Bulk:
     """A statement for one row, whose placeholders are repeated to take many.
 
     `executemany` would give up and retake the GIL for each row, and wait behind the busy event
-    loop each time. Sizes are powers of two, so that few statements are ever prepared.
+    loop each time. Larger sizes are powers of two, so that few statements are ever prepared.
     """
 
     def __init__(self, statement: ClauseElement, *, last: bool = False) -> None:
@@ -41,7 +41,8 @@ class Bulk:
     def execute(self, connection: sqlite3.Connection, rows: Sequence[Row]) -> None:
         done = 0
         while done < len(rows):
-            count = min(1 << (len(rows) - done).bit_length() - 1, _MOST_ROWS)
+            if (count := len(rows) - done) > _ANY_SIZE:
+                count = min(1 << count.bit_length() - 1, _MOST_ROWS)
             values = tuple(chain.from_iterable(rows[done : done + count]))
             connection.execute(self._sql_for(count, len(rows[0])), values)
             done += count

@@ -3,6 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,9 @@ class Database:
     def __init__(self, file: Path) -> None:
         self.file = file
         refuse_network_filesystem(file.parent)
-        self._writing = create_engine(URL.create("sqlite", database=str(file)))
+        self._writing = create_engine(
+            URL.create("sqlite", database=str(file)), connect_args={"cached_statements": 400}
+        )
         event.listen(self._writing, "connect", _set_up_writer)
         event.listen(self._writing, "begin", _begin)
         try:
@@ -63,7 +66,7 @@ class Database:
         except DBAPIError as error:
             raise self.explain(error) from error
 
-    @property
+    @cached_property
     def driver(self) -> sqlite3.Connection:
         """The writer's own connection, for what cannot run inside a transaction."""
         driver = self.writer.connection.driver_connection

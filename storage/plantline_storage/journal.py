@@ -82,9 +82,10 @@ class Journal:
             callback()
 
     async def committed(self) -> None:
-        done = asyncio.Event()
-        self.after_commit(done.set)
-        await done.wait()
+        if batch := self._open or self._committing:
+            done = asyncio.get_running_loop().create_future()
+            batch.callbacks.append(lambda: done.done() or done.set_result(None))
+            await done
 
     async def between_commits(self, work: Callable[[Database], T]) -> T:
         """Housekeeping on the writer's connection. Keep it short: commits wait behind it."""
@@ -139,13 +140,16 @@ class Journal:
 
 
 def _store(database: Database, batch: Batch) -> None:
-    connection, driver = database.writer, database.driver
+    driver = database.driver
     try:
-        with connection.begin():
+        # Most batches are rows alone, and SQLAlchemy's bookkeeping would cost as much as they do.
+        with database.writer.begin() if batch.statements else driver:
+            if not batch.statements:
+                driver.execute("BEGIN IMMEDIATE")
             for bulk in sorted(batch.rows, key=lambda bulk: bulk.last):
                 bulk.execute(driver, batch.rows[bulk])
             for statement in batch.statements:
-                connection.execute(statement)
+                database.writer.execute(statement)
     finally:
         if driver.in_transaction:  # a failed COMMIT can leave it open
             driver.rollback()

@@ -17,7 +17,7 @@ _MOST_CANDIDATES = 20_000
 
 def id_of(key: int) -> str:
     head = key * _FACTOR % _WORD
-    return f"{head:08x}{key >> 32 ^ head:08x}"
+    return (head << 32 | key >> 32 ^ head).to_bytes(8).hex()
 
 
 def key_of(run_id: str) -> int:

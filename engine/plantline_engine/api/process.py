@@ -33,8 +33,9 @@ _LOG_BYTES, _LOG_FILES = 5 * 2**20, 3
 
 def run(main: Coroutine[Any, Any, None]) -> None:
     """Run a process that hosts an engine."""
-    # The journal's thread needs the GIL for a moment after each statement.
-    sys.setswitchinterval(0.0005)
+    # The journal's thread needs the GIL for a moment after each statement. If it has to wait
+    # for the event loop to go idle, commits and runs take turns instead of overlapping.
+    sys.setswitchinterval(0.00005)
     uvloop.run(main)
 
 

@@ -24,7 +24,7 @@ class Outcomes:
 
     def of(self, key: int) -> asyncio.Future[Outcome]:
         """For a run that has not ended. It is set once the end is on disk."""
-        future: asyncio.Future[Outcome] = asyncio.Future()
+        future: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
         self._waiting.setdefault(key, []).append(future)
         return future
 

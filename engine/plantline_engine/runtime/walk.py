@@ -78,9 +78,12 @@ class Walk:
 
     def result(self) -> Json:
         """The last node's result, or each one's by name if several ran last."""
-        ran = {name: v for name, v in self.visits.items() if v.status in ("completed", "failed")}
-        used = {source for visit in ran.values() for source in visit.sources}
-        last = {name: visit.result for name, visit in ran.items() if name not in used}
+        last: dict[str, Json] = {}
+        for name, visit in self.visits.items():  # each comes after its sources
+            if visit.status in ("completed", "failed"):
+                last[name] = visit.result
+                for source in visit.sources:
+                    last.pop(source, None)
         return next(iter(last.values()), None) if len(last) <= 1 else last
 
     def _visit(self, station: Station) -> None:
