@@ -84,7 +84,7 @@ class Journal:
     async def committed(self) -> None:
         if batch := self._open or self._committing:
             done = asyncio.get_running_loop().create_future()
-            batch.callbacks.append(lambda: done.done() or done.set_result(None))
+            batch.callbacks.append(lambda: None if done.cancelled() else done.set_result(None))
             await done
 
     async def between_commits(self, work: Callable[[Database], T]) -> T:
