@@ -82,10 +82,12 @@ async def test_enter_opens_the_editor_and_e_in_a_replay_opens_it_on_that_node(pl
     await ui.is_on("test")
     await ui.press("enter")
     await ui.sees("Pipelines › test", "n1")
+    editor = ui.app.views[-1]
+    assert editor.canvas.selection == "start"
     await ui.command(f"run {run_id}")
     await ui.sees("INPUT")
     await ui.press("]", "e")
-    await eventually(lambda: len(ui.app.views) == 4 and ui.app.views[-1].canvas.selection == "n1")
+    await eventually(lambda: ui.app.views[1:] == [editor] and editor.canvas.selection == "n1")
 
 
 async def test_a_long_name_gives_way_and_the_status_stays_whole(plant, console):
